@@ -1,0 +1,1 @@
+//! The deterministic kernel that guests run on.

@@ -1,0 +1,15 @@
+//! What a run leaves behind before anything has a name.
+//!
+//! Workers write these types and the supervisor reads them, always within one build of icount, so their
+//! encoding has no version and is never stored. Nothing here comes from the host's clock, pids or addresses.
+
+mod code;
+mod machine;
+mod run;
+
+pub use code::{Backing, CodeLog, ExecutedInstruction, MappedFile, Mapping, Stretch};
+pub use machine::{CpuModel, EngineKind, Isa, Simulations};
+pub use run::{Caveat, CodeSite, Ending, Image, ImageLog, Images, JitLog, JitLogWrite, Recording, Thread};
+
+/// Raised by every change that alters the counts of an unchanged guest.
+pub const MODEL_VERSION: u32 = 1;

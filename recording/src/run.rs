@@ -1,0 +1,141 @@
+//! A whole run: its programs, their threads, and how it ended.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CodeLog, Isa, Mapping};
+
+/// Everything that the supervisor learns from its workers.
+#[derive(Debug)]
+pub struct Recording {
+    pub ending: Ending,
+    /// In the order they arose, each once.
+    pub caveats: Vec<Caveat>,
+    /// The environment that the first program started with, as `NAME=VALUE`.
+    pub environment: Vec<OsString>,
+    pub images: ImageLog,
+    pub jit_logs: Vec<JitLog>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// The first process exited with this status.
+    Exited(u8),
+    /// The first process was ended by this signal.
+    Signalled(u8),
+    InstructionLimit,
+    /// icount could not go on, for this reason. The counts so far are good.
+    Failed(String),
+}
+
+/// A reason to doubt that the counts are exact or will repeat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caveat {
+    pub message: String,
+    /// The instruction that it is about, which the profile names with its address and function.
+    pub site: Option<CodeSite>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CodeSite {
+    pub address: u64,
+    pub mapping: Mapping,
+}
+
+/// One address space, from the `fork` or `execve` that made it until its next `execve` or its end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// The virtual time at which it began, in nanoseconds since the run began.
+    pub started: u64,
+    pub command: Vec<OsString>,
+    /// The ELF file that it runs, on the host.
+    pub executable: OsString,
+    pub isa: Isa,
+    /// In the order they were added to the engine.
+    pub threads: Vec<Thread>,
+    /// How often each syscall was made, by name.
+    pub syscalls: BTreeMap<String, u64>,
+    pub code: CodeLog,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    /// Differs from the image's pid for a `vfork` child.
+    pub pid: u32,
+    pub tid: u32,
+    pub name: OsString,
+}
+
+/// A perf map or jitdump that a guest wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JitLog {
+    pub pid: u32,
+    /// The name that the guest gave it.
+    pub path: OsString,
+    pub writes: Vec<JitLogWrite>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JitLogWrite {
+    /// Virtual nanoseconds since the run began.
+    pub time: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// A file of finished images. A run may start thousands of programs, so they are read one at a time.
+#[derive(Debug)]
+pub struct ImageLog(File);
+
+impl ImageLog {
+    /// `file` is open for reading and appending.
+    pub fn new(file: File) -> Self {
+        Self(file)
+    }
+
+    pub fn append(&self, image: &Image) -> io::Result<()> {
+        let encoded = postcard::to_stdvec(image).map_err(io::Error::other)?;
+        (&self.0).write_all(&(encoded.len() as u64).to_le_bytes())?;
+        (&self.0).write_all(&encoded)
+    }
+
+    /// The images in the order they ended. One that was cut short is an error, and the last item.
+    pub fn iter(&self) -> Images<'_> {
+        Images { file: &self.0, position: Some(0) }
+    }
+}
+
+pub struct Images<'a> {
+    file: &'a File,
+    position: Option<u64>,
+}
+
+impl Images<'_> {
+    fn read_at(&mut self, position: u64) -> io::Result<Option<Image>> {
+        if position == self.file.metadata()?.len() {
+            return Ok(None);
+        }
+        let mut len = [0; 8];
+        self.file.read_exact_at(&mut len, position)?;
+        let mut encoded = vec![0; u64::from_le_bytes(len) as usize];
+        self.file.read_exact_at(&mut encoded, position + 8)?;
+        let image = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
+        self.position = Some(position + 8 + encoded.len() as u64);
+        Ok(Some(image))
+    }
+}
+
+impl Iterator for Images<'_> {
+    type Item = io::Result<Image>;
+
+    fn next(&mut self) -> Option<io::Result<Image>> {
+        let position = self.position.take()?;
+        self.read_at(position).transpose()
+    }
+}

@@ -1,0 +1,1 @@
+//! The profile, its file formats and its views.

@@ -1,0 +1,3 @@
+//! The `icount` command.
+
+fn main() {}

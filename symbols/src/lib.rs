@@ -1,0 +1,1 @@
+//! Gives addresses their object, function, file and line.
