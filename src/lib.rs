@@ -1,0 +1,1 @@
+//! Runs a program under icount, reads profiles and compares them.
