@@ -1,0 +1,12 @@
+//! The suites, a file each.
+
+mod speed;
+
+use anyhow::Result;
+
+use crate::setup::Setup;
+use crate::suite::Suite;
+
+type MakeSuite = fn(&Setup) -> Result<Suite>;
+
+pub const ALL: &[(&str, MakeSuite)] = &[("speed", speed::suite)];

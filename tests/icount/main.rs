@@ -1,0 +1,4 @@
+//! The command, end to end. Each topic is a module, so that all of them link once.
+
+mod harness;
+mod oracles;
