@@ -57,7 +57,13 @@ pub struct Tuning {
 impl EngineConfig {
     /// Makes an engine for `isa`, or says why this build or host has none.
     pub fn start(&self, isa: Isa) -> Result<Box<dyn Engine>, EngineError> {
-        Err(EngineError::Unavailable(format!("this build has no engine for {isa:?} programs")))
+        match (isa, self.kind) {
+            #[cfg(target_arch = "x86_64")]
+            (Isa::X86_64, None | Some(EngineKind::Native)) => {
+                Ok(Box::new(crate::native::NativeEngine::new(self)?))
+            }
+            _ => Err(EngineError::Unavailable(format!("this build has no engine for {isa:?} programs"))),
+        }
     }
 }
 

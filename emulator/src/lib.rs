@@ -6,7 +6,10 @@
 mod address;
 mod engine;
 mod memory;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod registers;
+mod x86;
 
 pub use address::{GuestAddr, PAGE_SIZE};
 pub use engine::{Access, Doubt, Engine, EngineConfig, EngineError, Fault, Stop, ThreadSlot, Tuning, Turn};

@@ -101,10 +101,22 @@ impl X86Registers {
     pub const RBP: usize = 5;
     pub const RSI: usize = 6;
     pub const RDI: usize = 7;
+
+    /// The carry, parity, adjust, zero, sign and overflow flags.
+    pub const STATUS_FLAGS: u64 = 0x8d5;
+
+    /// The registers that a syscall takes its arguments from.
+    pub(crate) const SYSCALL_ARGUMENTS: [usize; 6] = [Self::RDI, Self::RSI, Self::RDX, 10, 8, 9];
+
+    /// `address` with its upper 16 bits made copies of bit 47.
+    pub fn canonical(address: u64) -> u64 {
+        ((address << 16) as i64 >> 16) as u64
+    }
 }
 
 /// The x87, SSE and AVX state. In a standard `xsave` area, a 64-byte header lies between the two parts.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(C, align(16))]
 pub struct VectorState {
     /// As `fxsave64` writes it, with the last instruction's opcode and addresses zero.
     pub legacy: [u8; Self::LEGACY_BYTES],
@@ -118,6 +130,15 @@ impl VectorState {
     /// The `MXCSR` bits that exist. Engines ignore the others.
     pub const MXCSR_MASK: u32 = 0xffff;
     pub const XMM_OFFSET: usize = 160;
+
+    /// Clears what a real `fxsave` takes from the host, and the `MXCSR` bits that do not exist.
+    pub fn normalized(mut self) -> Self {
+        self.legacy[5..Self::MXCSR_OFFSET].fill(0);
+        self.legacy[Self::MXCSR_OFFSET + 2..][..2].fill(0);
+        self.legacy[Self::MXCSR_OFFSET + 4..][..4].copy_from_slice(&Self::MXCSR_MASK.to_le_bytes());
+        self.legacy[Self::XMM_OFFSET + 256..].fill(0);
+        self
+    }
 }
 
 impl Default for VectorState {

@@ -60,7 +60,11 @@ impl Memory {
     }
 
     /// Applies new permissions on the host, where watched pages stay read-only.
-    pub(super) fn protect_on_host(&self, range: &Range<GuestAddr>, new: Protection) -> Result<(), MapError> {
+    pub(super) fn protect_code_on_host(
+        &self,
+        range: &Range<GuestAddr>,
+        new: Protection,
+    ) -> Result<(), MapError> {
         if !new.contains(Protection::WRITE) {
             return host::protect(range, new);
         }
@@ -72,9 +76,6 @@ impl Memory {
                 end += PAGE_SIZE;
             }
             host::protect(&(next..start), new)?;
-            if self.regions(start..end).any(|(_, region)| region.protection.is_empty()) {
-                host::protect(&(start..end), Protection::READ)?;
-            }
             next = end;
         }
         host::protect(&(next..range.end), new)
@@ -94,6 +95,10 @@ impl Memory {
     /// For pages whose host mapping has just been replaced or removed.
     pub(super) fn forget_code(&mut self, range: &Range<GuestAddr>) {
         self.note_code_change(range, CodeChange::Replaced);
+        self.forget_watches(range);
+    }
+
+    pub(super) fn forget_watches(&mut self, range: &Range<GuestAddr>) {
         while let Some(&page) = self.watched.range(range.clone()).next() {
             self.watched.remove(&page);
         }

@@ -163,10 +163,13 @@ impl Memory {
         if !self.is_mapped(range.clone()) {
             return Err(MapError::Refused(Errno::NOMEM));
         }
-        if !protection.contains(Protection::EXECUTE) {
+        if protection.contains(Protection::EXECUTE) {
+            self.protect_code_on_host(&range, protection)?;
+        } else {
+            host::protect(&range, protection)?;
             self.note_code_change(&range, CodeChange::Suspect);
+            self.forget_watches(&range);
         }
-        self.protect_on_host(&range, protection)?;
         for (part, mut region) in self.parts(&range) {
             region.protection = protection;
             region.was_writable |= protection.contains(Protection::WRITE);

@@ -1,0 +1,474 @@
+//! Encodes the few host instructions that surround copied guest code.
+//!
+//! A general encoder takes ten times as long, and programs such as V8 run megabytes of code only once.
+
+/// An address in the host process, within reach of every instruction in the arena.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostAddr(pub u64);
+
+impl HostAddr {
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
+    }
+}
+
+/// A general register, by its number in the encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reg(pub u8);
+
+pub const RAX: Reg = Reg(0);
+pub const RCX: Reg = Reg(1);
+pub const RDX: Reg = Reg(2);
+pub const RBX: Reg = Reg(3);
+pub const RSP: Reg = Reg(4);
+pub const RBP: Reg = Reg(5);
+pub const RSI: Reg = Reg(6);
+pub const RDI: Reg = Reg(7);
+pub const R9: Reg = Reg(9);
+pub const R10: Reg = Reg(10);
+pub const R11: Reg = Reg(11);
+
+impl Reg {
+    pub fn bit(self) -> u16 {
+        1 << self.0
+    }
+
+    /// The memory at this register plus `displacement`.
+    pub fn at(self, displacement: i32) -> Mem {
+        Mem { base: Some(self), displacement, ..Mem::default() }
+    }
+
+    /// The memory at this register plus `index`.
+    pub fn plus(self, index: Reg) -> Mem {
+        Mem { index: Some((index, 1)), ..self.at(0) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mem {
+    pub base: Option<Reg>,
+    /// With its scale.
+    pub index: Option<(Reg, u8)>,
+    pub displacement: i32,
+    pub behind_gs: bool,
+    pub narrow: bool,
+}
+
+impl Mem {
+    pub fn scaled(index: Reg, scale: u8, displacement: i32) -> Self {
+        Self { index: Some((index, scale)), displacement, ..Self::default() }
+    }
+
+    pub fn in_gs(self) -> Self {
+        Self { behind_gs: true, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Operand {
+    Reg(Reg),
+    Mem(Mem),
+    /// The memory at this address.
+    Host(HostAddr),
+}
+
+impl From<Reg> for Operand {
+    fn from(register: Reg) -> Self {
+        Self::Reg(register)
+    }
+}
+
+impl From<Mem> for Operand {
+    fn from(memory: Mem) -> Self {
+        Self::Mem(memory)
+    }
+}
+
+impl From<HostAddr> for Operand {
+    fn from(address: HostAddr) -> Self {
+        Self::Host(address)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Byte,
+    Word,
+    Dword,
+    Qword,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Alu {
+    Add = 0,
+    Adc = 2,
+    Sbb = 3,
+    And = 4,
+    Sub = 5,
+    Xor = 6,
+    Cmp = 7,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shift {
+    Left = 4,
+    RightSigned = 7,
+}
+
+/// A condition code, as in the encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Condition(pub u8);
+
+impl Condition {
+    pub const OVERFLOW: Self = Self(0);
+    pub const BELOW: Self = Self(2);
+    pub const EQUAL: Self = Self(4);
+    pub const NOT_EQUAL: Self = Self(5);
+    pub const ABOVE: Self = Self(7);
+
+    pub fn inverted(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+}
+
+/// The opcode map and implied prefix of a VEX instruction, and its opcode.
+#[derive(Clone, Copy, Debug)]
+pub struct Vex {
+    map: u8,
+    prefix: u8,
+    opcode: u8,
+}
+
+impl Vex {
+    pub const STORE: Self = Self { map: 1, prefix: 0, opcode: 0x11 };
+    pub const LOAD: Self = Self { map: 1, prefix: 0, opcode: 0x10 };
+    pub const OR: Self = Self { map: 1, prefix: 0, opcode: 0x56 };
+    pub const TEST: Self = Self { map: 2, prefix: 1, opcode: 0x17 };
+    pub const INSERT_HALF: Self = Self { map: 3, prefix: 1, opcode: 0x18 };
+    pub const EXTRACT_HALF: Self = Self { map: 3, prefix: 1, opcode: 0x19 };
+    pub const SIGNS_OF_BYTES: Self = Self { map: 1, prefix: 1, opcode: 0xd7 };
+    pub const SIGNS_OF_DWORDS: Self = Self { map: 1, prefix: 0, opcode: 0x50 };
+    pub const SIGNS_OF_QWORDS: Self = Self { map: 1, prefix: 1, opcode: 0x50 };
+}
+
+/// A jump whose target is yet to come.
+#[must_use]
+pub struct Forward {
+    end: usize,
+    is_short: bool,
+}
+
+pub const JUMP_BYTES: usize = 5;
+
+/// The bytes of a `jmp` at `from`, or a `nop` of the same length if `to` comes straight after it.
+pub fn jump_bytes(from: HostAddr, to: HostAddr) -> [u8; JUMP_BYTES] {
+    match relative(from.plus(JUMP_BYTES), to) {
+        [0, 0, 0, 0] => [0x0f, 0x1f, 0x44, 0, 0],
+        [a, b, c, d] => [0xe9, a, b, c, d],
+    }
+}
+
+pub fn relative(instruction_end: HostAddr, to: HostAddr) -> [u8; 4] {
+    (to.0.wrapping_sub(instruction_end.0) as i32).to_le_bytes()
+}
+
+/// Code that will be copied to `origin`.
+#[derive(Default)]
+pub struct Assembler {
+    origin: HostAddr,
+    bytes: Vec<u8>,
+}
+
+impl Assembler {
+    pub fn restart(&mut self, origin: HostAddr) {
+        self.origin = origin;
+        self.bytes.clear();
+    }
+
+    pub fn origin(&self) -> HostAddr {
+        self.origin
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn here(&self) -> HostAddr {
+        self.origin.plus(self.bytes.len())
+    }
+
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Any instruction with a ModRM byte. `register` is a register's number or the opcode's extension.
+    #[inline]
+    pub fn encode(&mut self, width: Width, opcode: &[u8], register: u8, operand: Operand, immediate: &[u8]) {
+        self.address_prefixes(operand);
+        if width == Width::Word {
+            self.bytes.push(0x66);
+        }
+        let rex = u8::from(width == Width::Qword) << 3 | extension_bits(register, operand);
+        if rex != 0 {
+            self.bytes.push(0x40 | rex);
+        }
+        self.raw(opcode);
+        self.operands(register, operand, immediate);
+    }
+
+    /// A vector instruction on 16 bytes, or on 32 if `wide`. `source` is 0 where there is none.
+    pub fn vex(
+        &mut self,
+        vex: Vex,
+        wide: bool,
+        [register, source]: [u8; 2],
+        operand: impl Into<Operand>,
+        immediate: &[u8],
+    ) {
+        let operand = operand.into();
+        let last = (!source & 15) << 3 | u8::from(wide) << 2 | vex.prefix;
+        self.raw(&[0xc4, !extension_bits(register, operand) << 5 | vex.map, last, vex.opcode]);
+        self.operands(register, operand, immediate);
+    }
+
+    #[inline]
+    fn address_prefixes(&mut self, operand: Operand) {
+        if let Operand::Mem(memory) = operand {
+            if memory.behind_gs {
+                self.bytes.push(0x65);
+            }
+            if memory.narrow {
+                self.bytes.push(0x67);
+            }
+        }
+    }
+
+    #[inline]
+    fn operands(&mut self, register: u8, operand: Operand, immediate: &[u8]) {
+        let register = (register & 7) << 3;
+        match operand {
+            Operand::Reg(other) => self.bytes.push(0xc0 | register | other.0 & 7),
+            Operand::Host(address) => {
+                self.bytes.push(register | 5);
+                self.raw(&relative(self.here().plus(4 + immediate.len()), address));
+            }
+            Operand::Mem(Mem { base, index, displacement, .. }) => {
+                let (mode, displacement_len) = match base {
+                    None => (0, 4),
+                    Some(base) if displacement == 0 && base.0 & 7 != 5 => (0, 0),
+                    Some(_) if i8::try_from(displacement).is_ok() => (0x40, 1),
+                    Some(_) => (0x80, 4),
+                };
+                let base_bits = base.map_or(5, |base| base.0 & 7);
+                if index.is_some() || base.is_none() || base_bits == 4 {
+                    let (index, scale) = index.unwrap_or((RSP, 1));
+                    self.raw(&[
+                        mode | register | 4,
+                        (scale.ilog2() as u8) << 6 | (index.0 & 7) << 3 | base_bits,
+                    ]);
+                } else {
+                    self.bytes.push(mode | register | base_bits);
+                }
+                self.raw(&displacement.to_le_bytes()[..displacement_len]);
+            }
+        }
+        self.raw(immediate);
+    }
+
+    pub fn load(&mut self, to: Reg, from: impl Into<Operand>) {
+        self.load_sized(Width::Qword, to, from);
+    }
+
+    /// A `Word` leaves the rest of the register as it is.
+    pub fn load_sized(&mut self, width: Width, to: Reg, from: impl Into<Operand>) {
+        self.encode(width, &[0x8b], to.0, from.into(), &[]);
+    }
+
+    pub fn load_byte(&mut self, to: Reg, from: impl Into<Operand>) {
+        self.encode(Width::Dword, &[0x0f, 0xb6], to.0, from.into(), &[]);
+    }
+
+    pub fn load_signed(&mut self, width: Width, to: Reg, from: impl Into<Operand>) {
+        let opcode: &[u8] = match width {
+            Width::Byte => &[0x0f, 0xbe],
+            Width::Word => &[0x0f, 0xbf],
+            Width::Dword => &[0x63],
+            Width::Qword => &[0x8b],
+        };
+        self.encode(Width::Qword, opcode, to.0, from.into(), &[]);
+    }
+
+    pub fn store(&mut self, to: impl Into<Operand>, from: Reg) {
+        self.store_sized(Width::Qword, to, from);
+    }
+
+    pub fn store_sized(&mut self, width: Width, to: impl Into<Operand>, from: Reg) {
+        self.encode(width, &[if width == Width::Byte { 0x88 } else { 0x89 }], from.0, to.into(), &[]);
+    }
+
+    pub fn store_value(&mut self, width: Width, to: impl Into<Operand>, value: i32) {
+        let len = if width == Width::Word { 2 } else { 4 };
+        self.encode(width, &[0xc7], 0, to.into(), &value.to_le_bytes()[..len]);
+    }
+
+    /// Leaves the flags alone.
+    pub fn set(&mut self, to: Reg, value: u64) {
+        if let Ok(value) = u32::try_from(value) {
+            self.short_form(0xb8, to);
+            self.raw(&value.to_le_bytes());
+        } else if let Ok(value) = i32::try_from(value as i64) {
+            self.store_value(Width::Qword, to, value);
+        } else {
+            self.raw(&[0x48 | to.0 >> 3, 0xb8 | to.0 & 7]);
+            self.raw(&value.to_le_bytes());
+        }
+    }
+
+    pub fn lea(&mut self, to: Reg, address: impl Into<Operand>) {
+        self.encode(Width::Qword, &[0x8d], to.0, address.into(), &[]);
+    }
+
+    /// `register = register OP operand`.
+    pub fn alu(&mut self, operation: Alu, register: Reg, operand: impl Into<Operand>) {
+        self.encode(Width::Qword, &[(operation as u8) << 3 | 3], register.0, operand.into(), &[]);
+    }
+
+    /// `operand = operand OP register`.
+    pub fn alu_into(&mut self, operation: Alu, operand: impl Into<Operand>, register: Reg) {
+        self.encode(Width::Qword, &[(operation as u8) << 3 | 1], register.0, operand.into(), &[]);
+    }
+
+    pub fn alu_value(&mut self, operation: Alu, width: Width, operand: impl Into<Operand>, value: i32) {
+        let (opcode, len) = match width {
+            Width::Byte => (0x80, 1),
+            _ if i8::try_from(value).is_ok() => (0x83, 1),
+            Width::Word => (0x81, 2),
+            _ => (0x81, 4),
+        };
+        self.encode(width, &[opcode], operation as u8, operand.into(), &value.to_le_bytes()[..len]);
+    }
+
+    pub fn test_value(&mut self, operand: impl Into<Operand>, mask: u32) {
+        self.encode(Width::Dword, &[0xf7], 0, operand.into(), &mask.to_le_bytes());
+    }
+
+    pub fn increment(&mut self, operand: impl Into<Operand>) {
+        self.encode(Width::Qword, &[0xff], 0, operand.into(), &[]);
+    }
+
+    /// Leaves the flags alone.
+    pub fn not(&mut self, register: Reg) {
+        self.encode(Width::Qword, &[0xf7], 2, register.into(), &[]);
+    }
+
+    pub fn shift(&mut self, shift: Shift, register: Reg, bits: u32) {
+        self.encode(Width::Qword, &[0xc1], shift as u8, register.into(), &[bits as u8]);
+    }
+
+    /// `rorx`, which leaves the flags alone.
+    pub fn rotate_right(&mut self, to: Reg, from: Reg, bits: u32) {
+        self.raw(&[0xc4, !extension_bits(to.0, from.into()) << 5 | 3, 0xfb, 0xf0]);
+        self.operands(to.0, from.into(), &[bits as u8]);
+    }
+
+    pub fn count_ones(&mut self, to: Reg, from: impl Into<Operand>) {
+        self.bytes.push(0xf3);
+        self.encode(Width::Qword, &[0x0f, 0xb8], to.0, from.into(), &[]);
+    }
+
+    pub fn set_if(&mut self, condition: Condition, to: Reg) {
+        self.encode(Width::Byte, &[0x0f, 0x90 | condition.0], 0, to.into(), &[]);
+    }
+
+    fn short_form(&mut self, opcode: u8, register: Reg) {
+        if register.0 >= 8 {
+            self.bytes.push(0x41);
+        }
+        self.bytes.push(opcode | register.0 & 7);
+    }
+
+    pub fn push(&mut self, operand: impl Into<Operand>) {
+        match operand.into() {
+            Operand::Reg(register) => self.short_form(0x50, register),
+            memory => self.encode(Width::Dword, &[0xff], 6, memory, &[]),
+        }
+    }
+
+    pub fn push_value(&mut self, value: i32) {
+        if let Ok(small) = i8::try_from(value) {
+            self.raw(&[0x6a, small as u8]);
+        } else {
+            self.bytes.push(0x68);
+            self.raw(&value.to_le_bytes());
+        }
+    }
+
+    pub fn pop(&mut self, operand: impl Into<Operand>) {
+        match operand.into() {
+            Operand::Reg(register) => self.short_form(0x58, register),
+            memory => self.encode(Width::Dword, &[0x8f], 0, memory, &[]),
+        }
+    }
+
+    fn branch(&mut self, opcode: &[u8], to: HostAddr) {
+        self.raw(opcode);
+        self.raw(&relative(self.here().plus(4), to));
+    }
+
+    pub fn jump(&mut self, to: HostAddr) {
+        self.branch(&[0xe9], to);
+    }
+
+    pub fn call(&mut self, to: HostAddr) {
+        self.branch(&[0xe8], to);
+    }
+
+    pub fn jump_if(&mut self, condition: Condition, to: HostAddr) {
+        self.branch(&[0x0f, 0x80 | condition.0], to);
+    }
+
+    pub fn jump_through(&mut self, pointer: impl Into<Operand>) {
+        self.encode(Width::Dword, &[0xff], 4, pointer.into(), &[]);
+    }
+
+    pub fn ret(&mut self) {
+        self.bytes.push(0xc3);
+    }
+
+    pub fn skip(&mut self) -> Forward {
+        self.jump(self.here());
+        Forward { end: self.bytes.len(), is_short: false }
+    }
+
+    pub fn skip_if(&mut self, condition: Condition) -> Forward {
+        self.jump_if(condition, self.here());
+        Forward { end: self.bytes.len(), is_short: false }
+    }
+
+    /// A jump with an 8-bit displacement, given the bytes that come before that.
+    pub fn short_skip(&mut self, opcode: &[u8]) -> Forward {
+        self.raw(opcode);
+        self.bytes.push(0);
+        Forward { end: self.bytes.len(), is_short: true }
+    }
+
+    pub fn land(&mut self, jump: Forward) {
+        let distance = self.bytes.len() - jump.end;
+        let len = if jump.is_short { 1 } else { 4 };
+        assert!(!jump.is_short || distance < 128, "a short jump skips only a few instructions");
+        self.bytes[jump.end - len..jump.end].copy_from_slice(&distance.to_le_bytes()[..len]);
+    }
+}
+
+/// The R, X and B bits of a REX or VEX prefix.
+#[inline]
+fn extension_bits(register: u8, operand: Operand) -> u8 {
+    let (index, base) = match operand {
+        Operand::Reg(other) => (0, other.0),
+        Operand::Mem(memory) => {
+            (memory.index.map_or(0, |(index, _)| index.0), memory.base.map_or(0, |base| base.0))
+        }
+        Operand::Host(_) => (0, 0),
+    };
+    register >> 3 << 2 | index >> 3 << 1 | base >> 3
+}

@@ -1,0 +1,147 @@
+//! The native engine: runs x86_64 guests on the host's own CPU, from a cache of copies with counting inlined.
+
+mod arena;
+mod assembler;
+mod busy_pages;
+mod cache_routines;
+mod code_cache;
+mod context;
+mod counters;
+mod dispatch;
+mod faults;
+mod gates;
+mod layout;
+mod pages;
+mod records;
+mod threads;
+mod translate;
+
+use recording::{CodeLog, Simulations};
+
+use crate::x86::Machine;
+use crate::{Engine, EngineConfig, EngineError, Memory, Registers, Stop, ThreadSlot, Turn, X86Registers};
+use arena::Arena;
+use code_cache::CodeCache;
+use threads::Threads;
+use translate::LARGEST_TRACE_BYTES;
+
+/// Only the part that is used takes memory.
+const DEFAULT_CODE_CACHE_BYTES: u32 = 384 << 20;
+const LARGEST_CODE_CACHE_BYTES: u32 = 768 << 20;
+/// The status and direction flags, and those for alignment checks and for detecting `cpuid`.
+const WRITABLE_FLAGS: u64 = X86Registers::STATUS_FLAGS | 0x24_0400;
+const ALWAYS_SET_FLAGS: u64 = 0x202;
+
+pub struct NativeEngine {
+    cache: CodeCache,
+    threads: Threads,
+    log: CodeLog,
+    machine: Machine,
+    simulations: Simulations,
+    is_instrumented: bool,
+}
+
+impl NativeEngine {
+    pub fn new(config: &EngineConfig) -> Result<Self, EngineError> {
+        let missing = missing_host_features();
+        if !missing.is_empty() {
+            let missing = missing.join(", ");
+            return Err(EngineError::Unavailable(format!(
+                "the native engine needs an x86-64-v3 host, and this one lacks {missing}"
+            )));
+        }
+        let cache_bytes =
+            config.tuning.code_cache_bytes.unwrap_or(DEFAULT_CODE_CACHE_BYTES).min(LARGEST_CODE_CACHE_BYTES);
+        let arena =
+            Arena::new(cache_bytes as usize / 3 + LARGEST_TRACE_BYTES, config.simulations.caches.as_ref())?;
+        Ok(Self {
+            cache: CodeCache::new(arena, config.simulations, !config.tuning.no_chaining),
+            threads: Threads::default(),
+            log: CodeLog::default(),
+            machine: Machine { model: config.cpu, cpus: config.cpus },
+            simulations: config.simulations,
+            is_instrumented: true,
+        })
+    }
+
+    /// Keeps the counts so far and starts over with an empty code cache.
+    fn flush(&mut self) {
+        self.threads.drain_all(&self.cache.records, &mut self.log);
+        self.cache.clear(if self.is_instrumented { self.simulations } else { Simulations::default() });
+    }
+
+    fn registers_of(&mut self, thread: ThreadSlot) -> &mut X86Registers {
+        self.threads.registers(thread, &mut self.cache.arena.context().registers)
+    }
+}
+
+fn missing_host_features() -> Vec<&'static str> {
+    macro_rules! detect {
+        ($($feature:tt),*) => { [$(($feature, is_x86_feature_detected!($feature))),*] };
+    }
+    // Linux lets programs set their own segment bases from version 5.9 on.
+    let has_segment_bases = rustix::param::linux_hwcap().1 & 2 != 0;
+    let features = detect!("avx2", "bmi1", "bmi2", "f16c", "fma", "lzcnt", "movbe");
+    let all = features.into_iter().chain([("fsgsbase (Linux 5.9 or later)", has_segment_bases)]);
+    all.filter(|(_, is_present)| !is_present).map(|(name, _)| name).collect()
+}
+
+/// Registers that the gate can load without faulting.
+fn loadable(registers: &Registers) -> X86Registers {
+    let Registers::X86_64(registers) = registers else { unreachable!("the native engine runs x86_64 alone") };
+    X86Registers {
+        rflags: registers.rflags & WRITABLE_FLAGS | ALWAYS_SET_FLAGS,
+        fs_base: X86Registers::canonical(registers.fs_base),
+        vector: registers.vector.clone().normalized(),
+        ..**registers
+    }
+}
+
+impl Engine for NativeEngine {
+    fn add_thread(&mut self, registers: &Registers) -> Result<ThreadSlot, EngineError> {
+        self.threads.add(loadable(registers))
+    }
+
+    fn remove_thread(&mut self, thread: ThreadSlot) {
+        self.threads.remove(thread, &self.cache.records, &mut self.log);
+    }
+
+    fn registers(&mut self, thread: ThreadSlot) -> Registers {
+        let registers = self.registers_of(thread);
+        Registers::X86_64(Box::new(X86Registers {
+            vector: registers.vector.clone().normalized(),
+            ..*registers
+        }))
+    }
+
+    fn set_registers(&mut self, thread: ThreadSlot, registers: &Registers) {
+        *self.registers_of(thread) = loadable(registers);
+    }
+
+    fn set_result(&mut self, thread: ThreadSlot, value: u64) {
+        let register = self.threads.result_register(thread);
+        self.registers_of(thread).general[register] = value;
+    }
+
+    fn run(&mut self, thread: ThreadSlot, memory: &mut Memory, turn: &mut Turn) -> Result<Stop, EngineError> {
+        let context = self.cache.arena.context();
+        context.counters = self.threads.switch_to(thread, &mut context.registers, self.is_instrumented)?.0;
+        let stop = self.dispatch(memory, turn)?;
+        let is_request = matches!(stop, Stop::ClientRequest { .. });
+        self.threads.expect_result_in(thread, if is_request { X86Registers::RDX } else { X86Registers::RAX });
+        Ok(stop)
+    }
+
+    fn set_instrumented(&mut self, on: bool) {
+        let was_on = std::mem::replace(&mut self.is_instrumented, on);
+        if on != was_on && self.simulations != Simulations::default() {
+            self.flush();
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> CodeLog {
+        self.cache.arena.release_code();
+        self.threads.drain_all(&self.cache.records, &mut self.log);
+        self.log
+    }
+}
