@@ -1,1 +1,17 @@
 //! The profile, its file formats and its views.
+//!
+//! Everything here works from a [`Profile`] alone, and knows nothing of guests. Names come from users'
+//! programs, so each output escapes them in its own way.
+
+mod canonical;
+mod costs;
+pub mod formats;
+mod profile;
+pub mod text;
+pub mod views;
+
+pub use costs::{Costs, Metric, Metrics};
+pub use profile::{
+    CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind, Process, Profile,
+    Run, Thread, Tier, UNKNOWN,
+};

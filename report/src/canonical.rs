@@ -1,0 +1,92 @@
+//! Puts a profile in its one canonical order, so that equal profiles are equal byte for byte.
+//!
+//! Whoever builds a profile may therefore push things in any order, and more than once.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Function, InlinedCall, Profile};
+
+/// Sorts `items`, folds those that compare equal, and gives the new index of each old one.
+fn sort_and_fold<T>(
+    items: &mut Vec<T>,
+    compare: impl Fn(&T, &T) -> std::cmp::Ordering,
+    fold: impl Fn(&mut T, T),
+) -> Vec<u32> {
+    let mut numbered: Vec<(usize, T)> = std::mem::take(items).into_iter().enumerate().collect();
+    numbered.sort_by(|(_, a), (_, b)| compare(a, b));
+    let mut new_index = vec![0; numbered.len()];
+    for (old, item) in numbered {
+        match items.last_mut() {
+            Some(last) if compare(last, &item).is_eq() => fold(last, item),
+            _ => items.push(item),
+        }
+        new_index[old] = items.len() as u32 - 1;
+    }
+    new_index
+}
+
+/// Sorts `items` by `key`, and adds each to the one before it where their keys are equal.
+fn sort_and_add<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K, add: impl Fn(&mut T, &T)) {
+    items.sort_unstable_by_key(&key);
+    items.dedup_by(|item, kept| {
+        let is_repeat = key(item) == key(kept);
+        if is_repeat {
+            add(kept, item);
+        }
+        is_repeat
+    });
+}
+
+impl Profile {
+    /// Sorts every list and adds up repeated entries.
+    pub fn canonicalise(&mut self) {
+        let files = sort_and_fold(&mut self.files, Ord::cmp, |_, _| ());
+        let objects = sort_and_fold(&mut self.objects, Ord::cmp, |_, _| ());
+        self.inlined.iter_mut().for_each(|call| call.call_file = files[call.call_file as usize]);
+        for function in &mut self.functions {
+            function.file = files[function.file as usize];
+            function.object = function.object.map(|object| objects[object as usize]);
+            function.lines.iter_mut().for_each(|line| line.file = files[line.file as usize]);
+            function.code.iter_mut().for_each(|code| code.file = files[code.file as usize]);
+        }
+
+        let identity = |a: &Function, b: &Function| (a.object, a.file, &a.name).cmp(&(b.object, b.file, &b.name));
+        let functions = sort_and_fold(&mut self.functions, identity, |kept, function| {
+            kept.lines.extend(function.lines);
+            kept.code.extend(function.code);
+        });
+        for function in &mut self.functions {
+            sort_and_add(&mut function.lines, |line| (line.file, line.line), |a, b| a.costs += &b.costs);
+            sort_and_add(
+                &mut function.code,
+                |code| (code.address, code.bytes, code.file, code.line),
+                |a, b| a.counts.iter_mut().zip(&b.counts).for_each(|(sum, n)| *sum = sum.saturating_add(*n)),
+            );
+        }
+        for thread in self.processes.iter_mut().flat_map(|process| &mut process.threads) {
+            thread.functions.iter_mut().for_each(|(function, _)| *function = functions[*function as usize]);
+            sort_and_add(&mut thread.functions, |(function, _)| *function, |a, b| a.1 += &b.1);
+        }
+        self.renumber_inlined_calls();
+    }
+
+    /// Numbers the calls in the order that the sorted code first needs them, callers first.
+    fn renumber_inlined_calls(&mut self) {
+        let old = std::mem::take(&mut self.inlined);
+        let mut new_index: Vec<Option<u32>> = vec![None; old.len()];
+        let mut known: FxHashMap<InlinedCall, u32> = FxHashMap::default();
+        for instruction in self.functions.iter_mut().flat_map(|function| &mut function.code) {
+            let chain = std::iter::successors(instruction.inlined, |&call| old[call as usize].caller);
+            let unseen: Vec<u32> = chain.take_while(|&call| new_index[call as usize].is_none()).collect();
+            for index in unseen.into_iter().rev() {
+                let mut call = old[index as usize].clone();
+                call.caller = call.caller.and_then(|caller| new_index[caller as usize]);
+                new_index[index as usize] = Some(*known.entry(call).or_insert_with_key(|call| {
+                    self.inlined.push(call.clone());
+                    self.inlined.len() as u32 - 1
+                }));
+            }
+            instruction.inlined = instruction.inlined.and_then(|call| new_index[call as usize]);
+        }
+    }
+}
