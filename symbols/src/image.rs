@@ -1,0 +1,225 @@
+//! Finds the function of every instruction that one image ran, and adds up its counts there.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use cachesim::Counts;
+use recording::{Backing, Image, Mapping, Stretch};
+use report::{CodeBytes, Costs, Function, JIT, Object};
+use rustc_hash::FxHashMap;
+
+use crate::binaries::Contents;
+use crate::elf::Name;
+use crate::jit::{Dating, Entry, Neighbours};
+use crate::naming::{Detail, Gathered, name_of, object};
+use crate::tally::{FunctionKey, JIT_FILE, Site, UNKNOWN_FILE};
+
+/// What is known of the instructions from some address on.
+#[derive(Clone, Copy)]
+enum Stint {
+    /// They are in one function. A guest address plus `to_link` is a link-time address in `binary`.
+    InBinary { binary: usize, function: u32, to_link: u64, has_lines: bool },
+    Lost { function: u32 },
+    Generated(Neighbours),
+}
+
+pub struct ImageNamer<'g, 'a> {
+    all: &'g mut Gathered<'a>,
+    image: &'g Image,
+    contents: FxHashMap<u32, Contents>,
+    dating: Dating<'a>,
+    /// Entries for code in binaries, which is how a stripped V8's builtins get names. By link-time address.
+    announced: BTreeMap<(usize, u64), &'a Entry>,
+    /// The generated function that was last looked up: its entry, or else its mapping.
+    last_generated: Option<(Result<*const Entry, u32>, u32)>,
+    /// By thread and function.
+    spent: FxHashMap<(u32, u32), Counts>,
+}
+
+impl<'g, 'a> ImageNamer<'g, 'a> {
+    pub fn new(all: &'g mut Gathered<'a>, image: &'g Image) -> Self {
+        let (contents, dating, announced, spent) = Default::default();
+        Self { all, image, contents, dating, announced, last_generated: None, spent }
+    }
+
+    /// Gives what each thread spent in each function, if the profile is to be a full one.
+    pub fn run(mut self) -> Vec<Vec<(u32, Costs)>> {
+        self.place_entries();
+        if !self.dating.is_empty() {
+            self.image.code.stretches().for_each(|stretch| self.dating.observe(&stretch));
+        }
+        for stretch in self.image.code.stretches() {
+            if let Some(mapping) = self.image.code.mappings().get(&stretch.mapping) {
+                self.add(&stretch, mapping);
+            }
+        }
+        let mut threads = vec![Vec::new(); self.image.threads.len()];
+        for ((thread, function), counts) in &self.spent {
+            if let Some(functions) = threads.get_mut(*thread as usize) {
+                functions.push((*function, self.all.tally.costs(counts)));
+            }
+        }
+        threads
+    }
+
+    fn contents_of(&mut self, mapping: &Mapping) -> Contents {
+        let open = || self.all.binaries.contents_of(mapping, self.image.executable.as_ref());
+        *self.contents.entry(mapping.id).or_insert_with(open)
+    }
+
+    /// Gives each entry to the mappings that hold it. Most of V8's are for bytecode, which is in none.
+    fn place_entries(&mut self) {
+        let mut by_start: Vec<&Mapping> = self.image.code.mappings().values().collect();
+        by_start.sort_by_key(|mapping| mapping.start);
+        let longest = by_start.iter().map(|mapping| mapping.len).max().unwrap_or(0);
+        for entry in self.all.entries.for_image(self.image).into_iter().filter(|entry| !entry.range.is_empty()) {
+            let (start, end) = (entry.range.start, entry.range.end);
+            let (mut overlaps, mut fits) = (false, false);
+            let before_end = by_start[..by_start.partition_point(|mapping| mapping.start < end)].iter().rev();
+            for mapping in before_end.take_while(|mapping| mapping.start + longest > start) {
+                overlaps |= mapping.start + mapping.len > start;
+                if mapping.start <= start && end <= mapping.start + mapping.len {
+                    fits = true;
+                    self.place_entry(entry, mapping);
+                }
+            }
+            if overlaps && !fits {
+                self.all.dropped.entry(entry.log).or_default().insert((start, end, &entry.name));
+            }
+        }
+    }
+
+    fn place_entry(&mut self, entry: &'a Entry, mapping: &Mapping) {
+        if let Contents::Binary { index, to_offset } = self.contents_of(mapping) {
+            let binary = &self.all.binaries.list[index];
+            if let Some(address) = binary.address_of(entry.range.start.wrapping_add(to_offset)) {
+                // The entry may date from when something else was mapped here.
+                if binary.code_at(address).starts_with(&entry.code) {
+                    self.announced.insert((index, address), entry);
+                }
+                return;
+            }
+        }
+        self.dating.add(mapping, entry);
+    }
+
+    fn add(&mut self, stretch: &Stretch, mapping: &Mapping) {
+        let is_full = self.all.detail == Detail::Full;
+        let (mut stint, mut until) = (Stint::Generated(Neighbours::default()), 0);
+        let mut last: Option<(Site, usize)> = None;
+        for (address, instruction) in stretch.located().filter(|(_, it)| !it.counts.is_zero()) {
+            if address >= until {
+                (stint, until) = self.stint_at(stretch, mapping, address);
+            }
+            let mut bytes = stretch.bytes_at(address, instruction.len);
+            let mut site = match stint {
+                Stint::InBinary { binary, function, to_link, has_lines } => {
+                    let address = address.wrapping_add(to_link);
+                    if is_full && bytes.is_empty() {
+                        let code = self.all.binaries.list[binary].code_at(address);
+                        bytes = code.get(..instruction.len.into()).unwrap_or(code);
+                    }
+                    let address = if is_full || has_lines { address } else { 0 };
+                    Site { function, address, file: UNKNOWN_FILE, ..Site::default() }
+                }
+                Stint::Lost { function } => {
+                    let address = if is_full { address - mapping.start + mapping.offset } else { 0 };
+                    Site { function, address, file: UNKNOWN_FILE, ..Site::default() }
+                }
+                Stint::Generated(neighbours) => {
+                    let entry = self.dating.entry_for(neighbours, address, bytes);
+                    let row = entry.and_then(|entry| entry.line_at(address));
+                    let (file, line) = row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
+                    let function = self.generated_function(entry, mapping);
+                    Site { function, address: if is_full { address } else { 0 }, file, line, ..Site::default() }
+                }
+            };
+            if is_full {
+                site.address |= u64::from(stretch.thumb);
+                site.bytes = CodeBytes::new(bytes);
+                *self.spent.entry((stretch.thread, site.function)).or_default() += &instruction.counts;
+            }
+            let index = last.filter(|(last, _)| *last == site).map_or_else(|| self.all.tally.site(site), |it| it.1);
+            last = Some((site, index));
+            self.all.tally.add(index, &instruction.counts);
+        }
+    }
+
+    /// The stint at `address`, and where it ends.
+    fn stint_at(&mut self, stretch: &Stretch, mapping: &Mapping, address: u64) -> (Stint, u64) {
+        match (self.contents_of(mapping), &mapping.backing) {
+            (Contents::Binary { index, to_offset }, _) => {
+                let linked = self.all.binaries.list[index].address_of(address.wrapping_add(to_offset));
+                if let Some(found) = linked.and_then(|linked| self.stint_in_binary(index, linked, address)) {
+                    return found;
+                }
+            }
+            (Contents::Lost, Backing::File(file)) => {
+                let object = object(file.path.as_ref(), None, self.image.isa);
+                let name = Function::offset_name(object.name(), mapping.offset);
+                let object = self.all.objects.insert_full(object).0 as u32;
+                let key = FunctionKey::Unnamed { object, start: mapping.offset };
+                let function = self.all.tally.function(key, UNKNOWN_FILE, || (object, Err(name)));
+                return (Stint::Lost { function }, u64::MAX);
+            }
+            _ => (),
+        }
+        let (neighbours, until) = self.dating.neighbours(stretch, address);
+        (Stint::Generated(neighbours), until)
+    }
+
+    fn stint_in_binary(&mut self, index: usize, linked: u64, address: u64) -> Option<(Stint, u64)> {
+        let Gathered { binaries, tally, objects, used, .. } = &mut *self.all;
+        let binary = &binaries.list[index];
+        let span = binary.function_at(linked)?;
+        let mut own_object = || {
+            used.insert(index);
+            objects.insert_full(object(&binary.elf.path, binary.elf.build_id(), self.image.isa)).0 as u32
+        };
+        let mut until = span.until;
+        let mut announced = None;
+        if span.name == Name::None && !self.announced.is_empty() {
+            let end_of = |start: u64, entry: &Entry| start + (entry.range.end - entry.range.start);
+            let last = self.announced.range((index, 0)..=(index, linked)).next_back();
+            announced = last.map(|(&(_, start), &it)| (it, end_of(start, it))).filter(|&(_, end)| linked < end);
+            let next = self.announced.range((index, linked + 1)..=(index, u64::MAX)).next();
+            until = next.map(|(&(_, start), _)| start).into_iter().chain(announced.map(|it| it.1)).fold(until, u64::min);
+        }
+        let function = match announced {
+            Some((entry, _)) => {
+                let key = FunctionKey::AnnouncedIn { binary: index, name: &entry.name };
+                tally.function(key, UNKNOWN_FILE, || (own_object(), Ok(entry.name.clone())))
+            }
+            None => {
+                let key = FunctionKey::InBinary { binary: index, start: span.range.start, end: span.range.end };
+                let placeholder = || Function::offset_name(&name_of(binary), span.range.start);
+                tally.function(key, UNKNOWN_FILE, || (own_object(), span.name.text().ok_or_else(placeholder)))
+            }
+        };
+        let (to_link, has_lines) = (linked.wrapping_sub(address), binary.has_lines);
+        Some((Stint::InBinary { binary: index, function, to_link, has_lines }, address + (until - linked)))
+    }
+
+    fn generated_function(&mut self, entry: Option<&'a Entry>, mapping: &Mapping) -> u32 {
+        let identity = entry.map(std::ptr::from_ref).ok_or(mapping.id);
+        if let Some((_, function)) = self.last_generated.filter(|(last, _)| *last == identity) {
+            return function;
+        }
+        let generated: Object = object(Path::new(JIT), None, self.image.isa);
+        let object = self.all.objects.insert_full(generated).0 as u32;
+        let tally = &mut self.all.tally;
+        let function = match entry {
+            Some(entry) => {
+                let file = entry.lines.first().map_or(JIT_FILE, |row| tally.file(&row.file));
+                let key = FunctionKey::Announced { object, name: &entry.name, file };
+                tally.function(key, file, || (object, Ok(entry.name.clone())))
+            }
+            None => {
+                let key = FunctionKey::Unnamed { object, start: mapping.start };
+                tally.function(key, JIT_FILE, || (object, Err(Function::anonymous_name(mapping.start))))
+            }
+        };
+        self.last_generated = Some((identity, function));
+        function
+    }
+}
