@@ -1,6 +1,8 @@
 //! The `icount` command. Each subcommand has a file of its own, with an `Args` and a `main`.
 
 mod exit;
+mod outputs;
+mod terminal;
 
 use std::process::ExitCode;
 

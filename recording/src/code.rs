@@ -78,6 +78,12 @@ pub struct ExecutedInstruction {
 }
 
 impl Stretch {
+    /// The instruction at `address`, or nothing if the stretch keeps no bytes.
+    pub fn bytes_at(&self, address: u64, len: u8) -> &[u8] {
+        let offset = (address - self.start) as usize;
+        self.bytes.get(offset..offset + usize::from(len)).unwrap_or_default()
+    }
+
     /// Each instruction with its address.
     pub fn located(&self) -> impl Iterator<Item = (u64, &ExecutedInstruction)> {
         self.instructions.iter().scan(self.start, |next, instruction| {

@@ -15,13 +15,30 @@ const CODE_DEBUG_INFO: u32 = 2;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JitRecord {
     /// A line of a perf map.
-    Line { range: Range<u64>, name: String },
+    Line {
+        range: Range<u64>,
+        name: String,
+    },
     /// The header of a jitdump.
-    Header { is_from_v8: bool },
-    Load { timestamp: u64, range: Range<u64>, name: String, code: Vec<u8> },
-    Move { timestamp: u64, from: u64, range: Range<u64> },
+    Header {
+        is_from_v8: bool,
+    },
+    Load {
+        timestamp: u64,
+        range: Range<u64>,
+        name: String,
+        code: Vec<u8>,
+    },
+    Move {
+        timestamp: u64,
+        from: u64,
+        range: Range<u64>,
+    },
     /// Comes before the load at `start`.
-    SourceLines { start: u64, rows: Vec<JitSourceLine> },
+    SourceLines {
+        start: u64,
+        rows: Vec<JitSourceLine>,
+    },
     Junk,
 }
 
@@ -126,7 +143,8 @@ fn parse_record(mut fields: Fields) -> Option<Option<JitRecord>> {
     let (kind, _len, timestamp) = (fields.u32()?, fields.u32()?, fields.u64()?);
     Some(Some(match kind {
         CODE_LOAD => {
-            let (_pid_and_tid, _vma, start, size) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
+            let (_pid_and_tid, _vma, start, size) =
+                (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
             let (_index, name) = (fields.u64()?, fields.text()?);
             let code = fields.0.get(..usize::try_from(size).ok()?).unwrap_or_default().to_vec();
             JitRecord::Load { timestamp, range: start..start.checked_add(size)?, name, code }
@@ -175,7 +193,8 @@ mod tests {
 
     #[test]
     fn a_perf_map_reads_the_same_however_it_is_cut() {
-        let map = b"1000 10 one\r\n\n0x2000\t0x20  two words\nnonsense\nffffffffffffffff 2 wraps\n3000 1 last";
+        let map =
+            b"1000 10 one\r\n\n0x2000\t0x20  two words\nnonsense\nffffffffffffffff 2 wraps\n3000 1 last";
         let line = |range, name: &str| JitRecord::Line { range, name: name.into() };
         let (one, two) = (line(0x1000..0x1010, "one"), line(0x2000..0x2020, "two words"));
         let expected = [one, two, JitRecord::Junk, JitRecord::Junk, line(0x3000..0x3001, "last")];
@@ -192,7 +211,8 @@ mod tests {
         let mut dump = [JITDUMP_MAGIC, &[1, 0, 0, 0, 40, 0, 0, 0], &[0; 28]].concat();
         let fields = [60 << 32, 7, 0, 0, 0x1000, 2, 0u64].map(u64::to_le_bytes).concat();
         dump.extend([&fields[..], b"f\0\x90\xc3"].concat().repeat(2));
-        let load = JitRecord::Load { timestamp: 7, range: 0x1000..0x1002, name: "f".into(), code: vec![0x90, 0xc3] };
+        let load =
+            JitRecord::Load { timestamp: 7, range: 0x1000..0x1002, name: "f".into(), code: vec![0x90, 0xc3] };
         for len in 101..dump.len() {
             let mut parser = JitLogParser::new(b"jit-1.dump");
             assert_eq!(parser.feed(&dump[..len]), [JitRecord::Header { is_from_v8: false }, load.clone()]);

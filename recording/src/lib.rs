@@ -4,12 +4,17 @@
 //! encoding has no version and is never stored. Nothing here comes from the host's clock, pids or addresses.
 
 mod code;
+mod jit;
 mod machine;
 mod run;
 
 pub use code::{Backing, CodeLog, ExecutedInstruction, MappedFile, Mapping, Stretch};
+pub use jit::{JitLogParser, JitRecord, JitSourceLine};
 pub use machine::{CpuModel, EngineKind, Isa, Simulations};
 pub use run::{Caveat, CodeSite, Ending, Image, ImageLog, Images, JitLog, JitLogWrite, Recording, Thread};
 
 /// Raised by every change that alters the counts of an unchanged guest.
 pub const MODEL_VERSION: u32 = 1;
+
+/// What `CLOCK_MONOTONIC` reads when a run begins, in nanoseconds.
+pub const MONOTONIC_START_NS: u64 = 1_000_000_000_000;

@@ -87,6 +87,8 @@ pub struct JitLogWrite {
     /// Virtual nanoseconds since the run began.
     pub time: u64,
     pub bytes: Vec<u8>,
+    /// For each perf map line that this write completes, the code that it described then, or nothing.
+    pub code: Vec<Vec<u8>>,
 }
 
 /// A file of finished images. A run may start thousands of programs, so they are read one at a time.

@@ -50,7 +50,8 @@ impl Profile {
             function.code.iter_mut().for_each(|code| code.file = files[code.file as usize]);
         }
 
-        let identity = |a: &Function, b: &Function| (a.object, a.file, &a.name).cmp(&(b.object, b.file, &b.name));
+        let identity =
+            |a: &Function, b: &Function| (a.object, a.file, &a.name).cmp(&(b.object, b.file, &b.name));
         let functions = sort_and_fold(&mut self.functions, identity, |kept, function| {
             kept.lines.extend(function.lines);
             kept.code.extend(function.code);

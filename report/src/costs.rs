@@ -94,7 +94,8 @@ const CYCLE_WEIGHTS: [(&str, i128); 9] = [
 impl Metrics {
     /// Every event, and after the first the estimated `Cycles` where caches were simulated.
     pub fn all(events: &[String]) -> Self {
-        let single = |(event, name): (usize, &String)| Metric { name: name.clone(), weights: vec![(event, 1)] };
+        let single =
+            |(event, name): (usize, &String)| Metric { name: name.clone(), weights: vec![(event, 1)] };
         let mut metrics: Vec<Metric> = events.iter().enumerate().map(single).collect();
         let position = |name: &str| events.iter().position(|event| event == name);
         let weights = CYCLE_WEIGHTS.iter().map(|&(name, weight)| Some((position(name)?, weight))).collect();

@@ -12,6 +12,6 @@ pub mod views;
 
 pub use costs::{Costs, Metric, Metrics};
 pub use profile::{
-    CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind, Process, Profile,
-    Run, Thread, Tier, UNKNOWN,
+    CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind, Process,
+    Profile, Run, Thread, Tier, UNKNOWN,
 };

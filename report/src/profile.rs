@@ -46,7 +46,7 @@ pub struct Run {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Object {
     pub path: String,
     pub kind: ObjectKind,
@@ -54,7 +54,7 @@ pub struct Object {
     pub build_id: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ObjectKind {
     Program,
@@ -193,8 +193,12 @@ impl Profile {
 impl Object {
     /// The path less its folder: `libc.so.6`, or `base.apk!/lib/x86_64/libfoo.so`.
     pub fn name(&self) -> &str {
-        let outer = self.path.split_once("!/").map_or(self.path.as_str(), |(archive, _)| archive);
-        &self.path[outer.rfind('/').map_or(0, |slash| slash + 1)..]
+        Self::name_in(&self.path)
+    }
+
+    pub fn name_in(path: &str) -> &str {
+        let outer = path.split_once("!/").map_or(path, |(archive, _)| archive);
+        &path[outer.rfind('/').map_or(0, |slash| slash + 1)..]
     }
 }
 

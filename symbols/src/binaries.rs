@@ -28,7 +28,8 @@ impl<'a> Binary<'a> {
     fn new(elf: Elf<'a>, files: &DebugFiles<'a>) -> Self {
         let is_complete = elf.has_section(".debug_line") && elf.has_section(".symtab");
         let separate_debug = if is_complete { None } else { files.companion(&elf) };
-        let mini = separate_debug.is_none().then(|| mini_debug_info(&elf, files.store, files.warnings)).flatten();
+        let mini =
+            separate_debug.is_none().then(|| mini_debug_info(&elf, files.store, files.warnings)).flatten();
         let executable = elf.file.segments().filter(|segment| segment.permissions().executable());
         let segments: Vec<(Range<u64>, u64)> = executable
             .map(|segment| (segment.address(), segment.file_range()))
@@ -91,7 +92,10 @@ impl<'a> Binary<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contents {
     /// Part of a binary. A guest address plus `to_offset` is an offset in that binary.
-    Binary { index: usize, to_offset: u64 },
+    Binary {
+        index: usize,
+        to_offset: u64,
+    },
     /// A binary that can no longer be read.
     Lost,
     Generated,
@@ -122,7 +126,9 @@ impl<'a> Binaries<'a> {
             let contents = self.open(file, mapping.offset).unwrap_or_else(|error| {
                 // JITs map temporary files too, and theirs are no loss.
                 let path = Path::new(&file.path);
-                if path != executable && !path.file_name().is_some_and(|it| it.to_string_lossy().contains(".so")) {
+                if path != executable
+                    && !path.file_name().is_some_and(|it| it.to_string_lossy().contains(".so"))
+                {
                     return Contents::Generated;
                 }
                 self.files.warnings.add(path, format_args!("its code has no names: {error}"));
@@ -146,7 +152,8 @@ impl<'a> Binaries<'a> {
         if (now.size(), modified_ns) != (file.size, file.modified_ns) {
             return Err(io::Error::other("it changed during the run"));
         }
-        let (mut path, mut bytes, mut start) = (file.path.clone(), self.files.store.map(file.path.as_ref())?, 0);
+        let (mut path, mut bytes, mut start) =
+            (file.path.clone(), self.files.store.map(file.path.as_ref())?, 0);
         if !bytes.starts_with(&object::elf::ELFMAG) {
             let Some((name, range)) = archive_member(bytes, offset) else { return Ok(Contents::Generated) };
             path.push(format!("!/{name}"));
@@ -173,7 +180,10 @@ fn archive_member(bytes: &[u8], offset: u64) -> Option<(String, Range<usize>)> {
         let Ok(entry) = archive.get_entry(record.wayfinder()) else { continue };
         let (start, end) = entry.compressed_data_range();
         if (start..end).contains(&offset) && entry.data().starts_with(&object::elf::ELFMAG) {
-            return Some((String::from_utf8_lossy(record.file_path().as_ref()).into(), start as usize..end as usize));
+            return Some((
+                String::from_utf8_lossy(record.file_path().as_ref()).into(),
+                start as usize..end as usize,
+            ));
         }
     }
     None

@@ -21,7 +21,9 @@ fn rust(mangled: &str) -> Option<String> {
 
 fn cpp(mangled: &str) -> Option<String> {
     let without_thin_lto_suffix = mangled.split_once(".llvm.").map_or(mangled, |(name, _)| name);
-    mangled.starts_with("_Z").then(|| cpp_demangle::Symbol::new(without_thin_lto_suffix).ok()?.demangle().ok())?
+    mangled
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(without_thin_lto_suffix).ok()?.demangle().ok())?
 }
 
 #[cfg(test)]

@@ -18,8 +18,15 @@ use crate::tally::{FunctionKey, JIT_FILE, Site, UNKNOWN_FILE};
 #[derive(Clone, Copy)]
 enum Stint {
     /// They are in one function. A guest address plus `to_link` is a link-time address in `binary`.
-    InBinary { binary: usize, function: u32, to_link: u64, has_lines: bool },
-    Lost { function: u32 },
+    InBinary {
+        binary: usize,
+        function: u32,
+        to_link: u64,
+        has_lines: bool,
+    },
+    Lost {
+        function: u32,
+    },
     Generated(Neighbours),
 }
 
@@ -72,7 +79,9 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
         let mut by_start: Vec<&Mapping> = self.image.code.mappings().values().collect();
         by_start.sort_by_key(|mapping| mapping.start);
         let longest = by_start.iter().map(|mapping| mapping.len).max().unwrap_or(0);
-        for entry in self.all.entries.for_image(self.image).into_iter().filter(|entry| !entry.range.is_empty()) {
+        for entry in
+            self.all.entries.for_image(self.image).into_iter().filter(|entry| !entry.range.is_empty())
+        {
             let (start, end) = (entry.range.start, entry.range.end);
             let (mut overlaps, mut fits) = (false, false);
             let before_end = by_start[..by_start.partition_point(|mapping| mapping.start < end)].iter().rev();
@@ -129,9 +138,16 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 Stint::Generated(neighbours) => {
                     let entry = self.dating.entry_for(neighbours, address, bytes);
                     let row = entry.and_then(|entry| entry.line_at(address));
-                    let (file, line) = row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
+                    let (file, line) =
+                        row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
                     let function = self.generated_function(entry, mapping);
-                    Site { function, address: if is_full { address } else { 0 }, file, line, ..Site::default() }
+                    Site {
+                        function,
+                        address: if is_full { address } else { 0 },
+                        file,
+                        line,
+                        ..Site::default()
+                    }
                 }
             };
             if is_full {
@@ -139,7 +155,8 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 site.bytes = CodeBytes::new(bytes);
                 *self.spent.entry((stretch.thread, site.function)).or_default() += &instruction.counts;
             }
-            let index = last.filter(|(last, _)| *last == site).map_or_else(|| self.all.tally.site(site), |it| it.1);
+            let index =
+                last.filter(|(last, _)| *last == site).map_or_else(|| self.all.tally.site(site), |it| it.1);
             last = Some((site, index));
             self.all.tally.add(index, &instruction.counts);
         }
@@ -181,9 +198,14 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
         if span.name == Name::None && !self.announced.is_empty() {
             let end_of = |start: u64, entry: &Entry| start + (entry.range.end - entry.range.start);
             let last = self.announced.range((index, 0)..=(index, linked)).next_back();
-            announced = last.map(|(&(_, start), &it)| (it, end_of(start, it))).filter(|&(_, end)| linked < end);
+            announced =
+                last.map(|(&(_, start), &it)| (it, end_of(start, it))).filter(|&(_, end)| linked < end);
             let next = self.announced.range((index, linked + 1)..=(index, u64::MAX)).next();
-            until = next.map(|(&(_, start), _)| start).into_iter().chain(announced.map(|it| it.1)).fold(until, u64::min);
+            until = next
+                .map(|(&(_, start), _)| start)
+                .into_iter()
+                .chain(announced.map(|it| it.1))
+                .fold(until, u64::min);
         }
         let function = match announced {
             Some((entry, _)) => {
@@ -191,7 +213,8 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 tally.function(key, UNKNOWN_FILE, || (own_object(), Ok(entry.name.clone())))
             }
             None => {
-                let key = FunctionKey::InBinary { binary: index, start: span.range.start, end: span.range.end };
+                let key =
+                    FunctionKey::InBinary { binary: index, start: span.range.start, end: span.range.end };
                 let placeholder = || Function::offset_name(&name_of(binary), span.range.start);
                 tally.function(key, UNKNOWN_FILE, || (own_object(), span.name.text().ok_or_else(placeholder)))
             }

@@ -96,7 +96,9 @@ impl Gathered<'_> {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let programs: BTreeSet<_> = programs.iter().map(|path| real(path.as_ref())).collect();
         profile.objects = self.objects.into_iter().collect();
-        for object in profile.objects.iter_mut().filter(|object| programs.contains(&real(object.path.as_ref()))) {
+        for object in
+            profile.objects.iter_mut().filter(|object| programs.contains(&real(object.path.as_ref())))
+        {
             object.kind = ObjectKind::Program;
         }
         let mut builds: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -109,7 +111,9 @@ impl Gathered<'_> {
             let (path, count) = (&self.entries.paths[*log], dropped.len());
             profile.run.caveats.extend(dropped.first().map(|(start, end, name)| {
                 let first = format!("`{name}` at {start:#x}..{end:#x}");
-                format!("{path}: {count} of its entries fit no single mapping and were dropped, such as {first}")
+                format!(
+                    "{path}: {count} of its entries fit no single mapping and were dropped, such as {first}"
+                )
             }));
         }
         self.tally.finish(&self.binaries, self.detail == Detail::Full, profile);
@@ -157,7 +161,8 @@ fn describe(caveat: &Caveat, binaries: &mut Binaries) -> String {
     let in_binary = match binaries.contents_of(&site.mapping, Path::new("")) {
         Contents::Binary { index, to_offset } => {
             let binary = &binaries.list[index];
-            let span = binary.address_of(site.address.wrapping_add(to_offset)).and_then(|at| binary.function_at(at));
+            let span =
+                binary.address_of(site.address.wrapping_add(to_offset)).and_then(|at| binary.function_at(at));
             span.map(|span| match span.name.text() {
                 Some(name) => format!("{name} ({})", name_of(binary)),
                 None => Function::offset_name(&name_of(binary), span.range.start),

@@ -71,7 +71,14 @@ impl<'e> Tally<'e> {
         entry.or_insert_with(|| {
             let (object, name) = describe();
             let (unnamed, Ok(name) | Err(name)) = (name.is_err(), name);
-            Function { tier: Tier::of(&name), name, object: Some(object), file, unnamed, ..Function::default() }
+            Function {
+                tier: Tier::of(&name),
+                name,
+                object: Some(object),
+                file,
+                unnamed,
+                ..Function::default()
+            }
         });
         index
     }
@@ -99,7 +106,9 @@ impl<'e> Tally<'e> {
             std::mem::take(&mut self.sites).into_iter().map(|site| (site, None)).collect();
         let mut by_binary: Vec<Vec<usize>> = vec![Vec::new(); binaries.list.len()];
         for (index, (site, _)) in sites.iter().enumerate() {
-            if let Some((&FunctionKey::InBinary { binary, .. }, _)) = self.functions.get_index(site.function as usize) {
+            if let Some((&FunctionKey::InBinary { binary, .. }, _)) =
+                self.functions.get_index(site.function as usize)
+            {
                 by_binary[binary].push(index);
             }
         }
@@ -119,7 +128,14 @@ impl<'e> Tally<'e> {
             });
             function.lines[index].costs.add_counts(counts);
             if keeps_code {
-                function.code.push(Instruction { address, bytes, file, line, inlined, counts: counts.into() });
+                function.code.push(Instruction {
+                    address,
+                    bytes,
+                    file,
+                    line,
+                    inlined,
+                    counts: counts.into(),
+                });
             }
         }
         profile.events = self.events.iter().map(|event| event.name().into()).collect();
@@ -153,7 +169,8 @@ impl<'e> Tally<'e> {
             let mut names: FxHashMap<Vec<u8>, String> = FxHashMap::default();
             inlined_frames(&binary.elf.path, binary.debug(), &addresses, files, |index, frames| {
                 for frame in frames {
-                    let name = names.entry(frame.name.to_vec()).or_insert_with(|| demangle(frame.name)).clone();
+                    let name =
+                        names.entry(frame.name.to_vec()).or_insert_with(|| demangle(frame.name)).clone();
                     let (call_file, call_line) = (self.file(frame.call_file), frame.call_line);
                     let call = InlinedCall { name, call_file, call_line, caller: innermost[index] };
                     innermost[index] = Some(self.inlined.insert_full(call).0 as u32);

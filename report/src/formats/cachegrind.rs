@@ -128,14 +128,22 @@ impl Reader {
         match line.split_once(':').map(|(key, value)| (key, value.trim())) {
             Some(("desc", description)) => descriptions::absorb(&mut self.profile.run, description)?,
             Some(("cmd", command)) => (self.profile.run.command, self.has_command) = (command.into(), true),
-            Some(("events", _)) if !self.has_command => return Err("there is no `cmd:` line before this".into()),
+            Some(("events", _)) if !self.has_command => {
+                return Err("there is no `cmd:` line before this".into());
+            }
             Some(("events", events)) => {
-                self.profile.events = events.split_whitespace().take(MOST_EVENTS + 1).map(Into::into).collect();
+                self.profile.events =
+                    events.split_whitespace().take(MOST_EVENTS + 1).map(Into::into).collect();
                 if !(1..=MOST_EVENTS).contains(&self.profile.events.len()) {
                     return Err(format!("a profile has from 1 to {MOST_EVENTS} events"));
                 }
             }
-            _ => return Err(unexpected("not a profile: expected `desc:`, `cmd:` or `events:`", line.as_bytes())),
+            _ => {
+                return Err(unexpected(
+                    "not a profile: expected `desc:`, `cmd:` or `events:`",
+                    line.as_bytes(),
+                ));
+            }
         }
         Ok(())
     }
@@ -147,7 +155,9 @@ impl Reader {
                 self.function = Some(intern(&mut self.names, name));
                 self.lines.resize_with(self.names.len(), Vec::new);
             }
-            [b'f', b'l' | b'i' | b'e', b'=', path @ ..] => self.file = Some(intern(&mut self.files, path) as u32),
+            [b'f', b'l' | b'i' | b'e', b'=', path @ ..] => {
+                self.file = Some(intern(&mut self.files, path) as u32)
+            }
             _ => {
                 let Some(counts) = line.strip_prefix(b"summary:") else {
                     return Err(unexpected("expected `fl=`, `fn=`, `summary:` or counts", line));

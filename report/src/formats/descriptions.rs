@@ -79,7 +79,8 @@ const ESCAPES: [(&str, &str); 3] = [("%", "%25"), (" ", "%20"), ("=", "%3D")];
 
 fn describe_pairs(label: &str, pairs: &BTreeMap<String, impl Display>) -> Option<String> {
     let escape = |text: String| ESCAPES.iter().fold(text, |text, (plain, coded)| text.replace(plain, coded));
-    let words = pairs.iter().map(|(name, value)| format!(" {}={}", escape(name.clone()), escape(value.to_string())));
+    let words =
+        pairs.iter().map(|(name, value)| format!(" {}={}", escape(name.clone()), escape(value.to_string())));
     (!pairs.is_empty()).then(|| format!("{label}:{}", words.collect::<String>()))
 }
 

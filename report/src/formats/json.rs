@@ -66,7 +66,8 @@ pub(super) fn parse(mut input: impl BufRead) -> Result<Profile, Flaw> {
     let mut text = Vec::new();
     input.read_to_end(&mut text)?;
     let document: Document = serde_json::from_slice(&text).map_err(|error| {
-        let cause = if error.is_eof() { format!("the file is truncated: {error}") } else { error.to_string() };
+        let cause =
+            if error.is_eof() { format!("the file is truncated: {error}") } else { error.to_string() };
         Flaw { line: Some(error.line() as u64), cause }
     })?;
     drop(text);
@@ -99,7 +100,8 @@ fn validate(profile: &Profile, totals: &Costs) -> Result<(), String> {
         _ => Ok(()),
     };
     let file = |file: u32| index("files", Some(file), profile.files.len());
-    let width = |len: usize| (len == events).then_some(()).ok_or_else(|| format!("{len} counts for {events} events"));
+    let width =
+        |len: usize| (len == events).then_some(()).ok_or_else(|| format!("{len} counts for {events} events"));
     let costs = |costs: &Costs| match costs.fits() {
         true => width(costs.len()),
         false => Err("a count overflows 64 bits".into()),
@@ -151,7 +153,8 @@ impl Serialize for Line {
 
 impl Serialize for Instruction {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.address, hex(&self.bytes), self.file, self.line, self.inlined, &self.counts).serialize(serializer)
+        (self.address, hex(&self.bytes), self.file, self.line, self.inlined, &self.counts)
+            .serialize(serializer)
     }
 }
 

@@ -53,7 +53,9 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
         _ => "",
     };
     if !missing.is_empty() {
-        return Err(format!("this profile does not record {missing}; one from `icount run --json FILE` does"));
+        return Err(format!(
+            "this profile does not record {missing}; one from `icount run --json FILE` does"
+        ));
     }
 
     let mut sums = Sums { events: profile.events.len(), rows: FxHashMap::default() };
@@ -73,7 +75,9 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
         }
     };
     let size = |row: &Row| Reverse(sort.of(&row.costs).abs());
-    rows.sort_by(|a: &Row, b| size(a).cmp(&size(b)).then_with(|| (&a.name, &a.place).cmp(&(&b.name, &b.place))));
+    rows.sort_by(|a: &Row, b| {
+        size(a).cmp(&size(b)).then_with(|| (&a.name, &a.place).cmp(&(&b.name, &b.place)))
+    });
     Ok(rows)
 }
 
@@ -89,7 +93,9 @@ impl<'a> Sums<'a> {
 
     fn add_function(&mut self, profile: &'a Profile, function: &'a Function, by: By) {
         match (by, profile.object_of(function)) {
-            (By::Object, Some(object)) => *self.row(object.name(), &object.path) += &profile.costs_of(function),
+            (By::Object, Some(object)) => {
+                *self.row(object.name(), &object.path) += &profile.costs_of(function)
+            }
             (By::Area, _) => *self.row(profile.area_of(function), "") += &profile.costs_of(function),
             (By::Inlined, _) => {
                 for instruction in &function.code {
@@ -106,7 +112,8 @@ impl<'a> Sums<'a> {
             _ => {
                 for line in &function.lines {
                     let file = profile.file(line.file);
-                    let row = if by == By::File { self.row(file, "") } else { self.row(&function.name, file) };
+                    let row =
+                        if by == By::File { self.row(file, "") } else { self.row(&function.name, file) };
                     *row += &line.costs;
                 }
             }
@@ -147,7 +154,9 @@ impl Profile {
             (Some(Tier::Optimised), _) => "JIT: optimised".into(),
             (Some(Tier::Builtin), _) => "JIT: builtins".into(),
             _ if self.is_generated(function) => "JIT: other".into(),
-            (_, Some(object)) if object.kind == ObjectKind::Program => format!("program: {}", object.name()).into(),
+            (_, Some(object)) if object.kind == ObjectKind::Program => {
+                format!("program: {}", object.name()).into()
+            }
             (_, Some(object)) => format!("library: {}", object.name()).into(),
             (_, None) => "named code".into(),
         }

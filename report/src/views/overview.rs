@@ -69,7 +69,10 @@ fn listing_table(listing: &Listing, metrics: &[Metric], totals: &Costs) -> Table
     let [name, place] = listing.by.headings();
     let mut columns = vec![(Column::Number, metrics[0].name.as_str()), (Column::Number, "Share")];
     columns.extend(metrics[1..].iter().map(|metric| (Column::ExtraNumber, metric.name.as_str())));
-    columns.extend([(if listing.by == By::File { Column::Path } else { Column::Text }, name), (Column::Path, place)]);
+    columns.extend([
+        (if listing.by == By::File { Column::Path } else { Column::Text }, name),
+        (Column::Path, place),
+    ]);
     let mut table = Table::new(columns);
     let mut push = |costs: &Costs, name: Cell, place: &str| {
         let mut cells: Vec<Cell> = metrics.iter().map(|metric| grouped(metric.of(costs)).into()).collect();
@@ -97,13 +100,14 @@ impl Run {
     /// Writes each caveat and warning on a line.
     pub fn write_doubts(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let caveats = self.caveats.iter().map(|caveat| ("caveat:", caveat));
-        caveats
-            .chain(self.warnings.iter().map(|warning| ("warning:", warning)))
-            .try_for_each(|(label, text)| writeln!(out, "{} {}", style.paint(Tone::Bad, label), printable(text)))
+        caveats.chain(self.warnings.iter().map(|warning| ("warning:", warning))).try_for_each(
+            |(label, text)| writeln!(out, "{} {}", style.paint(Tone::Bad, label), printable(text)),
+        )
     }
 
     fn syscall_table(&self, most_rows: usize) -> Table {
-        let mut counts: Vec<_> = self.syscalls.iter().map(|(name, &count)| (i128::from(count), name)).collect();
+        let mut counts: Vec<_> =
+            self.syscalls.iter().map(|(name, &count)| (i128::from(count), name)).collect();
         counts.sort_by_key(|&(count, _)| -count);
         let mut table = Table::new([(Column::Number, "Calls"), (Column::Text, "Syscall")]);
         let (shown, rest) = counts.split_at(most_rows.min(counts.len()));
@@ -127,14 +131,20 @@ pub fn write_summary(profile: &Profile, style: Style, out: &mut dyn Write) -> io
     write_paragraph(&unnamed_code(profile, 0.05), out)
 }
 
-pub fn write_report(profile: &Profile, listing: &Listing, style: Style, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_report(
+    profile: &Profile,
+    listing: &Listing,
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     writeln!(out, "{}\n", style.paint(Tone::Strong, &profile.run.command))?;
     write_totals(profile, style, out)?;
     writeln!(out)?;
     listing_table(listing, listing.metrics, &profile.totals()).write(style, out)?;
     if !profile.run.syscalls.is_empty() {
         writeln!(out)?;
-        let most_rows = if listing.most_rows == usize::MAX { usize::MAX } else { listing.most_rows.div_ceil(3) };
+        let most_rows =
+            if listing.most_rows == usize::MAX { usize::MAX } else { listing.most_rows.div_ceil(3) };
         profile.run.syscall_table(most_rows).write(style, out)?;
     }
     match unnamed_code(profile, 0.0) {
@@ -146,8 +156,11 @@ pub fn write_report(profile: &Profile, listing: &Listing, style: Style, out: &mu
 
 /// The counts by name, for scripts.
 pub(crate) fn counts_json(metrics: &[Metric], costs: &Costs) -> Value {
-    let number = |count: i128| serde_json::Number::from_i128(count).map_or(json!(count as f64), Value::Number);
-    Value::Object(metrics.iter().map(|metric| (metric.name.clone(), number(metric.of(costs)))).collect::<Map<_, _>>())
+    let number =
+        |count: i128| serde_json::Number::from_i128(count).map_or(json!(count as f64), Value::Number);
+    Value::Object(
+        metrics.iter().map(|metric| (metric.name.clone(), number(metric.of(costs)))).collect::<Map<_, _>>(),
+    )
 }
 
 pub fn write_report_json(profile: &Profile, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {

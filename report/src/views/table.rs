@@ -77,7 +77,8 @@ const GAP: usize = 2;
 
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = (Column, &'a str)>) -> Self {
-        let (columns, headings) = columns.into_iter().map(|(kind, name)| (kind, Cell::new(name, Tone::Strong))).unzip();
+        let (columns, headings) =
+            columns.into_iter().map(|(kind, name)| (kind, Cell::new(name, Tone::Strong))).unzip();
         Self { columns, rows: vec![headings] }
     }
 
@@ -94,7 +95,7 @@ impl Table {
                     continue;
                 }
                 let room = style.width.map_or(usize::MAX, |_| width);
- let text = shorten(&cell.text, room, *column == Column::Path);
+                let text = shorten(&cell.text, room, *column == Column::Path);
                 let padding = " ".repeat(width.saturating_sub(text.width()));
                 let text = if text.is_empty() { text } else { style.paint(cell.tone, &text) };
                 match column {
@@ -128,17 +129,27 @@ impl Table {
 
     /// The width of each column, or 0 for one that is left out.
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
-        let widest = |column| self.rows.iter().filter_map(|row| row.get(column)).map(|cell: &Cell| cell.text.width()).max();
+        let widest = |column| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell: &Cell| cell.text.width()).max()
+        };
         let natural: Vec<usize> = (0..self.columns.len()).map(|column| widest(column).unwrap_or(0)).collect();
         let Some(limit) = limit else {
             // One long C++ name overflows its cell, and does not push every row's next column to the right.
-            let capped = |(&width, column)| if column == &Column::Text { usize::min(width, 60) } else { width };
+            let capped =
+                |(&width, column)| if column == &Column::Text { usize::min(width, 60) } else { width };
             return natural.iter().zip(&self.columns).map(capped).collect();
         };
         let mut widths = natural.clone();
-        let total = |widths: &[usize]| widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>();
-        let floors =
-            [(Column::Path, 24), (Column::Text, 40), (Column::ExtraNumber, 0), (Column::Path, 0), (Column::Text, 8)];
+        let total = |widths: &[usize]| {
+            widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>()
+        };
+        let floors = [
+            (Column::Path, 24),
+            (Column::Text, 40),
+            (Column::ExtraNumber, 0),
+            (Column::Path, 0),
+            (Column::Text, 8),
+        ];
         for (kind, floor) in floors {
             for column in (0..widths.len()).rev().filter(|&column| self.columns[column] == kind) {
                 let excess = total(&widths).saturating_sub(limit + GAP);
@@ -151,7 +162,8 @@ impl Table {
         // Leaving a column out may have freed more than was needed.
         for column in 0..widths.len() {
             if widths[column] > 0 {
-                widths[column] = natural[column].min(widths[column] + (limit + GAP).saturating_sub(total(&widths)));
+                widths[column] =
+                    natural[column].min(widths[column] + (limit + GAP).saturating_sub(total(&widths)));
             }
         }
         widths

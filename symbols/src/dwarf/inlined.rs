@@ -55,8 +55,10 @@ pub fn inlined_frames<'a>(
             lookup = match lookup {
                 LookupResult::Output(found) => break found,
                 LookupResult::Load { load, continuation } => {
-                    let packaged = package.as_ref().and_then(|it| it.find_cu(load.dwo_id, &load.parent).ok()?);
-                    continuation.resume(packaged.or_else(|| split_unit(binary, &load, &scratch, files)).map(Arc::new))
+                    let packaged =
+                        package.as_ref().and_then(|it| it.find_cu(load.dwo_id, &load.parent).ok()?);
+                    continuation
+                        .resume(packaged.or_else(|| split_unit(binary, &load, &scratch, files)).map(Arc::new))
                 }
             };
         };
@@ -70,7 +72,8 @@ pub fn inlined_frames<'a>(
                     let call_line = frame.location.as_ref().and_then(|at| at.line).unwrap_or(0);
                     frames.push(InlinedFrame { name, call_file, call_line });
                 }
-                callee = Some(frame.function.map_or(report::UNKNOWN.as_bytes(), |function| function.name.slice()));
+                callee =
+                    Some(frame.function.map_or(report::UNKNOWN.as_bytes(), |function| function.name.slice()));
             }
             Ok(())
         });
@@ -95,11 +98,13 @@ fn split_unit<'s, 'a: 's>(
         let mut dwarf = load(&elf, |id| id.dwo_name().filter(|_| is_needed(id)), scratch, files);
         dwarf.make_dwo(&wanted.parent);
         let mut units = dwarf.units();
-        let mut ids = std::iter::from_fn(|| units.next().ok()?).filter_map(|unit| dwarf.unit(unit).ok()?.dwo_id);
+        let mut ids =
+            std::iter::from_fn(|| units.next().ok()?).filter_map(|unit| dwarf.unit(unit).ok()?.dwo_id);
         ids.any(|id| id == wanted.dwo_id).then_some(dwarf)
     });
     if found.is_none() {
-        let problem = format!("split DWARF such as {} is missing or stale, so inlined calls are too", name.display());
+        let problem =
+            format!("split DWARF such as {} is missing or stale, so inlined calls are too", name.display());
         files.warnings.add(binary, problem);
     }
     found

@@ -6,7 +6,9 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use gimli::{DebugLineOffset, Dwarf, IncompleteLineProgram, LineProgramHeader, Reader as _, Section, SectionId};
+use gimli::{
+    DebugLineOffset, Dwarf, IncompleteLineProgram, LineProgramHeader, Reader as _, Section, SectionId,
+};
 use object::Object;
 use rustc_hash::FxHashMap;
 
@@ -34,7 +36,8 @@ pub struct SourceLines {
 /// `addresses` are sorted.
 pub fn source_lines<'a>(elf: &Elf<'a>, addresses: &[u64], files: &DebugFiles<'a>) -> SourceLines {
     let scratch = Store::default();
-    let name_of = |id: SectionId| matches!(id, SectionId::DebugLine | SectionId::DebugLineStr).then(|| id.name());
+    let name_of =
+        |id: SectionId| matches!(id, SectionId::DebugLine | SectionId::DebugLineStr).then(|| id.name());
     let dwarf = load(elf, name_of, &scratch, files);
     let units = LazyCell::new(|| Units::read(elf, &scratch, files));
 

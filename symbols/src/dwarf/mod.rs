@@ -4,7 +4,7 @@ mod inlined;
 mod lines;
 
 use gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
-pub use inlined::{InlinedFrame, inlined_frames};
+pub use inlined::inlined_frames;
 pub use lines::source_lines;
 
 use crate::elf::{DebugFiles, Elf};
@@ -43,5 +43,7 @@ fn load_with_supplement<'s, 'a: 's>(
 }
 
 fn warn_corrupt(elf: &Elf, error: gimli::Error, files: &DebugFiles) {
-    files.warnings.add(&elf.path, format_args!("its DWARF is corrupt, so some source lines are missing: {error}"));
+    files
+        .warnings
+        .add(&elf.path, format_args!("its DWARF is corrupt, so some source lines are missing: {error}"));
 }

@@ -52,7 +52,8 @@ impl<'a> DebugFiles<'a> {
         if let Some((name, _)) = link {
             let mirrors = self.folders().map(|root| under(&root, in_sysroot.unwrap_or(folder)));
             let folders = [folder.into(), folder.join(".debug")].into_iter().chain(mirrors);
-            candidates.extend(folders.chain(self.search.debug_dirs.clone()).map(|dir| dir.join(path_of(name))));
+            candidates
+                .extend(folders.chain(self.search.debug_dirs.clone()).map(|dir| dir.join(path_of(name))));
         }
         for dir in &self.search.debug_dirs {
             for copy in [dir.join(binary.path.file_name()?), under(dir, &binary.path)] {
@@ -65,13 +66,16 @@ impl<'a> DebugFiles<'a> {
             let text = |elf: &Elf| Some(crc32fast::hash(elf.file.section_by_name(".text")?.data().ok()?));
             let mismatch = match (binary.build_id(), candidate.build_id()) {
                 (Some(wanted), Some(found)) if wanted == found => None,
-                (Some(wanted), Some(found)) => Some(format!("its build id is {}, not {}", hex(found), hex(wanted))),
+                (Some(wanted), Some(found)) => {
+                    Some(format!("its build id is {}, not {}", hex(found), hex(wanted)))
+                }
                 _ if link.is_some_and(|(_, checksum)| checksum == crc32fast::hash(candidate.bytes)) => None,
                 _ if candidate.has_section(".text") && text(&candidate) == text(binary) => None,
                 _ => Some("it is from another build".into()),
             };
             if let Some(mismatch) = mismatch {
-                self.warnings.add(&candidate.path, format_args!("not used for {}: {mismatch}", binary.path.display()));
+                self.warnings
+                    .add(&candidate.path, format_args!("not used for {}: {mismatch}", binary.path.display()));
                 return None;
             }
             (candidate.has_section(".debug_line") || candidate.has_section(".symtab")).then_some(candidate)
@@ -96,7 +100,10 @@ impl<'a> DebugFiles<'a> {
         candidates.extend(self.search.sysroot.iter().map(|root| under(root, name)));
         candidates.extend(self.by_build_id(id));
         for dir in &self.search.debug_dirs {
-            candidates.extend([under(dir, name.strip_prefix(SYSTEM_FOLDER).unwrap_or(name)), dir.join(name.file_name()?)]);
+            candidates.extend([
+                under(dir, name.strip_prefix(SYSTEM_FOLDER).unwrap_or(name)),
+                dir.join(name.file_name()?),
+            ]);
         }
         let matches = |elf: &Elf| elf.build_id().or_else(|| Some(standard_link(elf)?.1)) == Some(id);
         let found = candidates.iter().filter_map(|path| self.open(path)).find(matches);
@@ -121,7 +128,9 @@ impl<'a> DebugFiles<'a> {
 
     fn open(&self, path: &Path) -> Option<Elf<'a>> {
         let parsed = Elf::parse(path, self.store.map(path).ok()?);
-        parsed.inspect_err(|error| self.warnings.add(path, format_args!("not a usable debug file: {error}"))).ok()
+        parsed
+            .inspect_err(|error| self.warnings.add(path, format_args!("not a usable debug file: {error}")))
+            .ok()
     }
 
     fn folders(&self) -> impl Iterator<Item = PathBuf> {
@@ -133,7 +142,13 @@ impl<'a> DebugFiles<'a> {
         let (first, rest) = id.split_at(id.len().min(1));
         let name = format!(".build-id/{}/{}.debug", hex(first), hex(rest));
         let index = self.index.get_or_init(|| index_by_build_id(&self.search.debug_dirs));
-        index.get(id).into_iter().flatten().cloned().chain(self.folders().map(|root| root.join(&name))).collect()
+        index
+            .get(id)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain(self.folders().map(|root| root.join(&name)))
+            .collect()
     }
 }
 

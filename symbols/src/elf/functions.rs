@@ -85,7 +85,11 @@ impl<'a> Functions<'a> {
                 && !matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File | SymbolKind::Tls)
                 && let Some(name) = symbol.name_bytes().ok().filter(|name| !is_marker(name))
             {
-                symbols.push(Symbol { range: start..start.saturating_add(symbol.size()), name, enclosing: None });
+                symbols.push(Symbol {
+                    range: start..start.saturating_add(symbol.size()),
+                    name,
+                    enclosing: None,
+                });
             }
         }
         symbols.sort_unstable_by_key(|symbol| (symbol.range.start, Reverse(symbol.range.end)));
@@ -97,20 +101,27 @@ impl<'a> Functions<'a> {
         });
         let labels = symbols.extract_if(.., |symbol| symbol.range.is_empty()).collect();
         for index in 1..symbols.len() {
-            symbols[index].enclosing = covering(&symbols, index - 1, symbols[index].range.start).map(|at| at as u32);
+            symbols[index].enclosing =
+                covering(&symbols, index - 1, symbols[index].range.start).map(|at| at as u32);
         }
         let plt_sections = plt::SECTIONS.iter().filter_map(|name| elf.file.section_by_name(name));
-        let plt_sections = plt_sections.map(|plt| plt.address()..plt.address().saturating_add(plt.size())).collect();
+        let plt_sections =
+            plt_sections.map(|plt| plt.address()..plt.address().saturating_add(plt.size())).collect();
         Self { sized: symbols, labels, plt_sections, stubs: OnceCell::new(), boundaries: OnceCell::new() }
     }
 
     /// `elf` is the one that this was made from, and `segment` holds `address`.
     pub fn at(&self, elf: &Elf<'a>, segment: &Range<u64>, address: u64) -> Span<'a> {
         let after = self.sized.partition_point(|symbol| symbol.range.start <= address);
-        let next_symbol = self.sized.get(after).map_or(u64::MAX, |symbol| symbol.range.start).min(segment.end);
+        let next_symbol =
+            self.sized.get(after).map_or(u64::MAX, |symbol| symbol.range.start).min(segment.end);
         if let Some(index) = after.checked_sub(1).and_then(|last| covering(&self.sized, last, address)) {
             let Symbol { range, name, .. } = &self.sized[index];
-            return Span { name: Name::Symbol(name), range: range.clone(), until: range.end.min(next_symbol) };
+            return Span {
+                name: Name::Symbol(name),
+                range: range.clone(),
+                until: range.end.min(next_symbol),
+            };
         }
         let span = |name, range: Range<u64>| Span { name, until: range.end.min(next_symbol), range };
         if let Some(section) = self.plt_sections.iter().find(|section| section.contains(&address)) {
@@ -118,7 +129,8 @@ impl<'a> Functions<'a> {
             return span(name, range);
         }
 
-        let earlier = std::iter::successors(after.checked_sub(1), |&at| Some(self.sized[at].enclosing? as usize));
+        let earlier =
+            std::iter::successors(after.checked_sub(1), |&at| Some(self.sized[at].enclosing? as usize));
         let mut gap = earlier.map(|at| self.sized[at].range.end).fold(segment.start, u64::max)..next_symbol;
         let boundaries = self.boundaries.get_or_init(|| {
             let sections = elf.file.sections().filter(|section| section.address() != 0);

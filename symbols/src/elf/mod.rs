@@ -74,7 +74,8 @@ fn unpack(packed: CompressedData) -> Option<Vec<u8>> {
     let mut bytes = vec![0; usize::try_from(packed.uncompressed_size).ok()?];
     match packed.format {
         CompressionFormat::Zlib => {
-            let (_, status) = zlib_rs::decompress_slice(&mut bytes, packed.data, zlib_rs::InflateConfig::default());
+            let (_, status) =
+                zlib_rs::decompress_slice(&mut bytes, packed.data, zlib_rs::InflateConfig::default());
             (status == zlib_rs::ReturnCode::Ok).then_some(bytes)
         }
         CompressionFormat::Zstandard => {

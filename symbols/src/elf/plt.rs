@@ -30,7 +30,8 @@ type Target = Result<SymbolIndex, u64>;
 
 /// The stubs in order of address.
 pub fn stubs<'a>(elf: &Elf<'a>) -> Vec<Stub<'a>> {
-    let lazy_slots = relocations(elf, &[".rela.plt", ".rel.plt", ".rela.iplt", ".rel.iplt"]).collect::<Vec<_>>();
+    let lazy_slots =
+        relocations(elf, &[".rela.plt", ".rel.plt", ".rela.iplt", ".rel.iplt"]).collect::<Vec<_>>();
     // Each stub, the end of its section, and its slot.
     let mut found: Vec<(u64, u64, u64)> = Vec::new();
     for section in SECTIONS.iter().filter_map(|name| elf.file.section_by_name(name)) {
@@ -49,7 +50,8 @@ pub fn stubs<'a>(elf: &Elf<'a>) -> Vec<Stub<'a>> {
     }
     found.sort_unstable();
 
-    let mut targets: FxHashMap<u64, Option<Target>> = found.iter().map(|&(_, _, slot)| (slot, None)).collect();
+    let mut targets: FxHashMap<u64, Option<Target>> =
+        found.iter().map(|&(_, _, slot)| (slot, None)).collect();
     for (slot, target) in lazy_slots.into_iter().chain(relocations(elf, &[".rela.dyn", ".rel.dyn"])) {
         targets.entry(slot).and_modify(|known| *known = Some(target));
     }
@@ -71,7 +73,8 @@ fn relocations(elf: &Elf, sections: &[&str]) -> impl Iterator<Item = (u64, Targe
     let is_64 = elf.file.is_64();
     let tables = sections.iter().filter_map(|name| elf.file.section_by_name(name)?.data().ok());
     tables.flat_map(move |table| table.chunks_exact(if is_64 { 24 } else { 8 })).map(move |entry| {
-        let field = |range: Range<usize>| entry[range].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+        let field =
+            |range: Range<usize>| entry[range].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
         let (slot, symbol, addend) =
             if is_64 { (field(0..8), field(12..16), field(16..24)) } else { (field(0..4), field(5..8), 0) };
         (slot, if symbol == 0 { Err(addend) } else { Ok(SymbolIndex(symbol as usize)) })
@@ -126,7 +129,9 @@ fn arm_slot(address: u64, code: &[u8]) -> Option<(u64, usize)> {
         len += 4;
         match word(code, len)? {
             add if add & 0xffff_f000 == 0xe28c_c000 => slot = slot.wrapping_add(immediate(add)),
-            load if load & 0xffff_f000 == 0xe5bc_f000 => return Some((slot.wrapping_add(load & 0xfff).into(), len + 4)),
+            load if load & 0xffff_f000 == 0xe5bc_f000 => {
+                return Some((slot.wrapping_add(load & 0xfff).into(), len + 4));
+            }
             _ => return None,
         }
     }

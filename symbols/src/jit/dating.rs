@@ -48,7 +48,8 @@ impl<'e> Dating<'e> {
     /// Adds an entry that lies within `mapping`, and is no earlier than those added so far.
     pub fn add(&mut self, mapping: &Mapping, entry: &'e Entry) {
         if self.entries.is_empty() {
-            self.is_announced_ahead = entry.code.len() > 1 && entry.code.iter().all(|&byte| byte == entry.code[0]);
+            self.is_announced_ahead =
+                entry.code.len() > 1 && entry.code.iter().all(|&byte| byte == entry.code[0]);
         }
         let index = self.entries.len() as u32;
         self.entries.push(entry);
@@ -68,7 +69,8 @@ impl<'e> Dating<'e> {
         }
         let mut found = Neighbours::default();
         let mut until = (address / BUCKET_SIZE + 1) * BUCKET_SIZE;
-        let buckets = [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(stretch.mapping, bucket)));
+        let buckets =
+            [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(stretch.mapping, bucket)));
         for &index in buckets.into_iter().flatten().flatten() {
             let entry = self.entries[index as usize];
             if entry.range.start > address {
@@ -103,13 +105,15 @@ impl<'e> Dating<'e> {
     }
 
     fn shown_by(&self, neighbours: Neighbours, address: u64, bytes: &[u8]) -> usize {
-        let shows = |index: Option<u32>| index.is_some_and(|it| self.entries[it as usize].shows(address, bytes));
+        let shows =
+            |index: Option<u32>| index.is_some_and(|it| self.entries[it as usize].shows(address, bytes));
         usize::from(shows(neighbours.before)) * BEFORE + usize::from(shows(neighbours.after)) * AFTER
     }
 
     pub fn entry_for(&self, neighbours: Neighbours, address: u64, bytes: &[u8]) -> Option<&'e Entry> {
         let Evidence(count) = *self.evidence.get(&neighbours)?;
-        let [before, after] = [neighbours.before, neighbours.after].map(|it| Some(self.entries[it? as usize]));
+        let [before, after] =
+            [neighbours.before, neighbours.after].map(|it| Some(self.entries[it? as usize]));
         if self.is_announced_ahead || before.is_some_and(|entry| entry.code.is_empty()) {
             return before;
         }

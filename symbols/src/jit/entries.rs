@@ -66,7 +66,8 @@ impl Entries {
     /// Those that may be about `image`'s code, in order of time. A forked child runs code that its parent named.
     pub fn for_image(&self, image: &Image) -> Vec<&Entry> {
         let of = |pid| self.by_pid.get(&pid).into_iter().flatten();
-        let inherited = of(image.parent_pid).filter(|entry| entry.time < image.started && !entry.code.is_empty());
+        let inherited =
+            of(image.parent_pid).filter(|entry| entry.time < image.started && !entry.code.is_empty());
         inherited.chain(of(image.pid).filter(|entry| entry.time >= image.started)).collect()
     }
 }
@@ -98,7 +99,10 @@ impl LogReader {
             self.take(record, time, &mut std::iter::empty());
         }
         let starts_late = |entry: &Entry| {
-            entry.lines.first().is_none_or(|row| row.address.wrapping_sub(entry.range.start) >= V8_LINE_OFFSET)
+            entry
+                .lines
+                .first()
+                .is_none_or(|row| row.address.wrapping_sub(entry.range.start) >= V8_LINE_OFFSET)
         };
         if self.is_from_v8 && self.entries.iter().all(starts_late) {
             let rows = self.entries.iter_mut().flat_map(|entry| &mut entry.lines);
@@ -117,7 +121,8 @@ impl LogReader {
                 if let Some(&index) = self.latest.get(&entry.range.start)
                     && self.entries[index].time == written
                 {
-                    entry.is_contested = self.entries[index].is_contested || self.entries[index].name != entry.name;
+                    entry.is_contested =
+                        self.entries[index].is_contested || self.entries[index].name != entry.name;
                     self.entries[index].range = 0..0;
                 }
                 entry

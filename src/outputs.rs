@@ -1,0 +1,166 @@
+//! What a run leaves behind: its profile files, and the summary on stderr.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use recording::{CpuModel, MODEL_VERSION, Recording, Simulations};
+use report::formats::{check_writable, write_cachegrind, write_json, write_whole};
+use report::text::{grouped, printable};
+use report::views::{Style, Tone, write_summary};
+use report::{InstructionSet, Profile};
+use symbols::{Detail, Search};
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The Cachegrind file. %p is icount's pid, %q{VAR} a variable and %% a percent sign
+    #[arg(short, long, value_name = "FILE", default_value = "cachegrind.out.%p")]
+    out: OsString,
+    /// Also write the full profile: by instruction, inlined call, object, thread and process
+    #[arg(long, value_name = "FILE")]
+    json: Option<OsString>,
+    /// Look for debug files and unstripped copies here too (repeatable)
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Print no summary, only caveats and warnings
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+/// The inputs of a run that its recording does not hold.
+pub struct RunSettings {
+    pub command: Vec<OsString>,
+    /// Only x86_64 guests have a choice.
+    pub cpu: Option<CpuModel>,
+    pub simulations: Simulations,
+    pub sysroot: Option<PathBuf>,
+    /// Every other option that can alter the counts, without its dashes.
+    pub options: Vec<(&'static str, String)>,
+}
+
+/// Outputs that were writable before the guest started.
+pub struct Outputs {
+    cachegrind: PathBuf,
+    json: Option<PathBuf>,
+    debug_dirs: Vec<PathBuf>,
+    quiet: bool,
+}
+
+impl OutputArgs {
+    pub fn prepare(&self) -> Result<Outputs> {
+        let writable = |pattern: &OsStr| {
+            let path = expand(pattern).with_context(|| format!("bad output name {}", pattern.display()))?;
+            check_writable(&path).with_context(|| format!("cannot write {}", path.display()))?;
+            anyhow::Ok(path)
+        };
+        let (cachegrind, json) = (writable(&self.out)?, self.json.as_deref().map(writable).transpose()?);
+        let is_shared = json.as_ref() == Some(&cachegrind) && !cachegrind.starts_with("/dev");
+        ensure!(!is_shared, "--out and --json both name {}", cachegrind.display());
+        for folder in &self.debug_dir {
+            folder.read_dir().with_context(|| format!("cannot read --debug-dir {}", folder.display()))?;
+        }
+        Ok(Outputs { cachegrind, json, debug_dirs: self.debug_dir.clone(), quiet: self.quiet })
+    }
+}
+
+impl Outputs {
+    /// Writes the files and the summary. `started` is when icount did.
+    pub fn write(&self, recording: Recording, settings: &RunSettings, started: Instant) -> Result<Profile> {
+        let detail = if self.json.is_some() { Detail::Full } else { Detail::Lines };
+        let profile = name(recording, settings, &self.debug_dirs, detail);
+        let save = |path: &Path, format: fn(&Profile, &mut dyn Write) -> io::Result<()>| {
+            write_whole(path, |out| format(&profile, out))
+                .with_context(|| format!("cannot write {}", path.display()))
+        };
+        // If one file fails, the other and the summary may still save the run.
+        let saved = save(&self.cachegrind, write_cachegrind);
+        let saved = saved.and(self.json.as_ref().map_or(Ok(()), |path| save(path, write_json)));
+        terminal::remark(|style, out| {
+            if !self.quiet {
+                writeln!(out)?;
+                write_summary(&profile, style, out)?;
+                writeln!(out)?;
+            }
+            profile.run.write_doubts(style, out)?;
+            if self.quiet || saved.is_err() {
+                Ok(())
+            } else {
+                self.write_footer(&profile, started, style, out)
+            }
+        });
+        saved.map(|()| profile)
+    }
+
+    fn write_footer(
+        &self,
+        profile: &Profile,
+        started: Instant,
+        style: Style,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        for note in &profile.run.notes {
+            writeln!(out, "{}", printable(note))?;
+        }
+        let paths = [&self.cachegrind].into_iter().chain(&self.json).map(|path| path.to_string_lossy());
+        let seconds = started.elapsed().as_secs_f64();
+        let speed = grouped((profile.totals()[0] as f64 / seconds / 1e6) as i128);
+        writeln!(out, "Profile: {}", style.paint(Tone::Strong, &paths.collect::<Vec<_>>().join(", ")))?;
+        writeln!(out, "icount took {seconds:.2} s: {speed} million instructions a second")
+    }
+}
+
+/// The profile of a run that writes no files.
+pub fn profile(recording: Recording, settings: &RunSettings) -> Result<Profile> {
+    Ok(name(recording, settings, &[], Detail::Lines))
+}
+
+fn name(recording: Recording, settings: &RunSettings, debug_dirs: &[PathBuf], detail: Detail) -> Profile {
+    let search = Search { debug_dirs: debug_dirs.to_vec(), sysroot: settings.sysroot.clone() };
+    let mut profile = symbols::profile(recording, &settings.simulations.events(), &search, detail);
+    let cpu = match profile.objects.first().map(|object| object.isa) {
+        Some(InstructionSet::Aarch64) => "aarch64",
+        Some(InstructionSet::Arm) => "armv7",
+        Some(InstructionSet::X86_64) | None => settings.cpu.unwrap_or_default().name(),
+    };
+    let caches =
+        settings.simulations.caches.iter().flat_map(|it| [("I1", it.i1), ("D1", it.d1), ("LL", it.ll)]);
+    let machine = [("model", MODEL_VERSION.to_string()), ("cpu", cpu.into())].into_iter();
+    let all =
+        machine.chain(caches.map(|(name, cache)| (name, cache.to_string()))).chain(settings.options.clone());
+    profile.run.settings = all.map(|(name, value)| (name.into(), value)).collect();
+    profile.run.command = settings.command.join(" ".as_ref()).to_string_lossy().into();
+    profile
+}
+
+/// Replaces `%p`, `%q{VAR}` and `%%`, as Valgrind does.
+fn expand(pattern: &OsStr) -> Result<PathBuf> {
+    let (mut rest, mut name) = (pattern.as_bytes(), Vec::new());
+    loop {
+        rest = match rest {
+            [] => return Ok(OsString::from_vec(name).into()),
+            [b'%', b'p', after @ ..] => {
+                name.extend(std::process::id().to_string().bytes());
+                after
+            }
+            [b'%', b'q', b'{', after @ ..] => {
+                let end = after.iter().position(|&byte| byte == b'}').context("%q{ has no closing brace")?;
+                let variable = OsStr::from_bytes(&after[..end]);
+                let value = std::env::var_os(variable)
+                    .with_context(|| format!("{} is not set", variable.display()))?;
+                name.extend(value.into_vec());
+                &after[end + 1..]
+            }
+            [b'%', byte @ b'%', after @ ..] | [byte @ (..b'%' | b'&'..), after @ ..] => {
+                name.push(*byte);
+                after
+            }
+            [b'%', ..] => bail!("% must be followed by p, q{{VAR}} or %"),
+        };
+    }
+}
