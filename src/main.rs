@@ -1,27 +1,64 @@
 //! The `icount` command. Each subcommand has a file of its own, with an `Args` and a `main`.
 
+mod annotate;
+mod check;
+mod diff;
 mod exit;
+mod manuals;
+mod merge;
 mod outputs;
+mod report;
 mod terminal;
+mod viewing;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Counts a Linux program's instructions exactly, repeatably and fast
 #[derive(Parser)]
 #[command(name = "icount", version, max_term_width = 110)]
+#[command(after_help = "Examples:
+  icount run ./program input.txt
+  icount run --jit-names --json profile.json node script.js
+  icount report profile.json --html profile.html
+  icount diff before.json after.json --limit Ir=1%")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show where a profile's cost lies
+    Report(report::Args),
+    /// Show source lines or instructions with their counts
+    Annotate(annotate::Args),
+    /// Show what changed between two profiles
+    Diff(diff::Args),
+    /// Add profiles together
+    Merge(merge::Args),
+    /// Run the benchmarks of icount.toml and compare them with their baselines
+    Check(check::Args),
+    /// Print a completion script for a shell
+    Completions(manuals::CompletionArgs),
+    /// Print the manual page
+    Man,
+}
 
 fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => match cli.command {},
-        Err(error) => exit::usage(&error),
-    }
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => return exit::usage(&error),
+    };
+    let outcome = match command {
+        Command::Report(args) => report::main(&args),
+        Command::Annotate(args) => annotate::main(&args),
+        Command::Diff(args) => diff::main(&args),
+        Command::Merge(args) => merge::main(&args),
+        Command::Check(args) => check::main(&args),
+        Command::Completions(args) => manuals::completions(&args, Cli::command()),
+        Command::Man => manuals::man(Cli::command()),
+    };
+    outcome.unwrap_or_else(|error| exit::fail(&error, exit::ERROR))
 }

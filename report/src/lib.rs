@@ -3,9 +3,13 @@
 //! Everything here works from a [`Profile`] alone, and knows nothing of guests. Names come from users'
 //! programs, so each output escapes them in its own way.
 
+pub mod annotate;
 mod canonical;
+pub mod compare;
 mod costs;
 pub mod formats;
+pub mod gate;
+pub mod html;
 mod profile;
 pub mod text;
 pub mod views;

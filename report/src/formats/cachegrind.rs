@@ -12,7 +12,7 @@ use crate::text::printable;
 use crate::{Costs, Function, Line, Profile, Tier, UNKNOWN};
 
 const LONGEST_LINE: u64 = 16 << 20;
-pub(super) const MOST_EVENTS: usize = 64;
+pub(crate) const MOST_EVENTS: usize = 64;
 
 pub fn write_cachegrind(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for description in descriptions::describe(&profile.run) {

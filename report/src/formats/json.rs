@@ -31,7 +31,7 @@ struct Document<'a> {
     processes: Cow<'a, [Process]>,
 }
 
-pub(super) fn newer_version(found: impl Display, known: u32) -> String {
+pub(crate) fn newer_version(found: impl Display, known: u32) -> String {
     format!("format version {found} is newer than this icount, which reads up to version {known}")
 }
 

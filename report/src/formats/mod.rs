@@ -9,7 +9,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+pub(crate) use cachegrind::MOST_EVENTS;
 pub use cachegrind::write_cachegrind;
+pub(crate) use json::newer_version;
 pub use json::write_json;
 pub use output::{PendingFile, check_writable, write_whole};
 

@@ -50,7 +50,7 @@ fn attempts(event: &str) -> &'static str {
     }
 }
 
-fn write_totals(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
+pub fn totals_table(profile: &Profile) -> Table {
     let (metrics, totals) = (Metrics::all(&profile.events), profile.totals());
     let mut table = Table::new([(Column::Text, "Event"), (Column::Number, "Total"), (Column::Text, "")]);
     for metric in metrics.iter() {
@@ -62,7 +62,7 @@ fn write_totals(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Res
         };
         table.push(vec![(&metric.name).into(), grouped(total).into(), Cell::new(remark, Tone::Faint)]);
     }
-    table.write(style, out)
+    table
 }
 
 fn listing_table(listing: &Listing, metrics: &[Metric], totals: &Costs) -> Table {
@@ -105,7 +105,7 @@ impl Run {
         )
     }
 
-    fn syscall_table(&self, most_rows: usize) -> Table {
+    pub(crate) fn syscall_table(&self, most_rows: usize) -> Table {
         let mut counts: Vec<_> =
             self.syscalls.iter().map(|(name, &count)| (i128::from(count), name)).collect();
         counts.sort_by_key(|&(count, _)| -count);
@@ -123,7 +123,7 @@ impl Run {
 /// The totals, the ten costliest functions, and what has no name if that is much.
 pub fn write_summary(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let metrics = Metrics::all(&profile.events);
-    write_totals(profile, style, out)?;
+    totals_table(profile).write(style, out)?;
     writeln!(out)?;
     let rows = breakdown(profile, By::Function, metrics.leading()).map_err(io::Error::other)?;
     let listing = Listing { by: By::Function, rows: &rows, metrics: &metrics, most_rows: 10 };
@@ -138,7 +138,7 @@ pub fn write_report(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}\n", style.paint(Tone::Strong, &profile.run.command))?;
-    write_totals(profile, style, out)?;
+    totals_table(profile).write(style, out)?;
     writeln!(out)?;
     listing_table(listing, listing.metrics, &profile.totals()).write(style, out)?;
     if !profile.run.syscalls.is_empty() {

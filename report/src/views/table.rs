@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::text::{markdown, printable};
+use crate::text::{markdown, printable, xml};
 
 /// What the output can show. The default suits a file or a pipe.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +22,18 @@ pub enum Tone {
     Faint,
     Good,
     Bad,
+}
+
+impl Tone {
+    /// Its class in the HTML report.
+    pub(crate) fn class(self) -> &'static str {
+        match self {
+            Tone::Plain | Tone::Strong => "",
+            Tone::Faint => "faint",
+            Tone::Good => "good",
+            Tone::Bad => "bad",
+        }
+    }
 }
 
 impl Style {
@@ -110,21 +122,42 @@ impl Table {
     }
 
     pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
+        let shown: Vec<usize> = (0..self.columns.len()).filter(|&column| !self.is_blank(column)).collect();
         for (index, row) in self.rows.iter().enumerate() {
-            for column in 0..self.columns.len() {
+            for &column in &shown {
                 let cell = row.get(column).map_or("", |cell| &cell.text);
                 write!(out, "| {} ", markdown(&shorten(cell, 120, self.columns[column] == Column::Path)))?;
             }
             writeln!(out, "|")?;
             if index == 0 {
-                let rule = |column: &Column| match column {
+                let rule = |&column: &usize| match self.columns[column] {
                     Column::Number | Column::ExtraNumber => "|--:",
                     Column::Text | Column::Path => "|:--",
                 };
-                writeln!(out, "{}|", self.columns.iter().map(rule).collect::<String>())?;
+                writeln!(out, "{}|", shown.iter().map(rule).collect::<String>())?;
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "<table>")?;
+        for (index, row) in self.rows.iter().enumerate() {
+            let tag = if index == 0 { "th" } else { "td" };
+            write!(out, "<tr>")?;
+            for (cell, column) in row.iter().zip(&self.columns) {
+                let kind = if matches!(column, Column::Number | Column::ExtraNumber) { "number" } else { "" };
+                write!(out, r#"<{tag} class="{kind} {}">{}</{tag}>"#, cell.tone.class(), xml(&cell.text))?;
+            }
+            writeln!(out, "</tr>")?;
+        }
+        writeln!(out, "</table>")
+    }
+
+    /// A column whose cells are all empty is left out, unless it has a heading that is not for a path.
+    fn is_blank(&self, column: usize) -> bool {
+        let rows = &self.rows[usize::from(self.columns[column] == Column::Path)..];
+        rows.iter().filter_map(|row| row.get(column)).all(|cell| cell.text.is_empty())
     }
 
     /// The width of each column, or 0 for one that is left out.
@@ -132,7 +165,9 @@ impl Table {
         let widest = |column| {
             self.rows.iter().filter_map(|row| row.get(column)).map(|cell: &Cell| cell.text.width()).max()
         };
-        let natural: Vec<usize> = (0..self.columns.len()).map(|column| widest(column).unwrap_or(0)).collect();
+        let natural: Vec<usize> = (0..self.columns.len())
+            .map(|column| widest(column).filter(|_| !self.is_blank(column)).unwrap_or(0))
+            .collect();
         let Some(limit) = limit else {
             // One long C++ name overflows its cell, and does not push every row's next column to the right.
             let capped =

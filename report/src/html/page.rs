@@ -1,0 +1,147 @@
+//! The markup of the page. Users' text reaches it only through `xml` or as JSON data.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::Metric;
+use crate::annotate::Excerpt;
+use crate::text::{printable, xml};
+use crate::views::{Table, Tone};
+
+pub struct Page {
+    pub title: String,
+    pub is_diff: bool,
+    pub totals: Table,
+    pub syscalls: Option<Table>,
+    pub charts: Vec<Chart>,
+    pub remarks: Vec<(Tone, String)>,
+    /// The headings of each function's `counts`.
+    pub columns: Vec<String>,
+    pub functions: Vec<FunctionRow>,
+}
+
+pub struct Chart {
+    pub title: String,
+    pub bars: Vec<Bar>,
+}
+
+pub struct Bar {
+    pub name: String,
+    pub value: i128,
+    pub label: String,
+}
+
+pub struct FunctionRow {
+    pub name: String,
+    pub place: String,
+    /// Shown after the first count.
+    pub note: String,
+    pub counts: Vec<i128>,
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// JavaScript's numbers are exact to 53 bits, so larger counts travel as strings.
+fn count_json(count: i128) -> Value {
+    if count.abs() < 1 << 53 { json!(count as i64) } else { json!(count.to_string()) }
+}
+
+impl Page {
+    /// `metric` is the one shown beside source lines and instructions.
+    pub fn write(&self, metric: &Metric, out: &mut dyn Write) -> io::Result<()> {
+        let title = xml(&self.title);
+        write!(
+            out,
+            r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<title>{title} - icount</title>
+<style>
+{}</style>
+</head>
+<body>
+<h1><span>icount</span> {title}</h1>
+<div class="cards">
+<section><h2>Totals</h2>
+"#,
+            include_str!("report.css")
+        )?;
+        self.totals.write_html(out)?;
+        if let Some(syscalls) = &self.syscalls {
+            writeln!(out, "<details><summary>Syscalls</summary>")?;
+            syscalls.write_html(out)?;
+            writeln!(out, "</details>")?;
+        }
+        writeln!(out, "</section>")?;
+        self.charts.iter().try_for_each(|chart| chart.write(self.is_diff, out))?;
+        writeln!(out, "</div>")?;
+        for (tone, text) in &self.remarks {
+            writeln!(out, r#"<p class="remark {}">{}</p>"#, tone.class(), xml(text))?;
+        }
+        write!(
+            out,
+            r#"<main>
+<section id="functions">
+<header><h2>Functions</h2><output id="matches"></output>
+<input id="search" type="search" placeholder="Search names and files" aria-label="Search functions"></header>
+<noscript>The list of functions needs JavaScript.</noscript>
+<div id="scroller"><table><thead><tr id="headings"></tr></thead><tbody id="rows"></tbody></table></div>
+</section>
+<section id="detail" aria-live="polite"></section>
+</main>
+<script id="data" type="application/json">{}</script>
+<script type="module">
+{}</script>
+</body>
+</html>
+"#,
+            // Only inside strings can JSON hold `<`, which is all that could end the element.
+            self.data(metric).replace('<', "\\u003c"),
+            include_str!("report.js")
+        )
+    }
+
+    fn data(&self, metric: &Metric) -> String {
+        let excerpt = |excerpt: &Excerpt| {
+            let rows = excerpt.rows.iter().map(|row| {
+                let count = row.costs.as_ref().map(|costs| count_json(metric.of(costs)));
+                json!([count, row.label, printable(&row.text), printable(&row.remark)])
+            });
+            json!([printable(&excerpt.heading), rows.collect::<Value>()])
+        };
+        let function = |row: &FunctionRow| {
+            let counts: Value = row.counts.iter().map(|&count| count_json(count)).collect();
+            let excerpts: Value = row.excerpts.iter().map(excerpt).collect();
+            json!([printable(&row.name), printable(&row.place), row.note, counts, excerpts]).to_string()
+        };
+        let functions: Vec<String> = self.functions.iter().map(function).collect();
+        format!(
+            r#"{{"isDiff":{},"columns":{},"functions":[{}]}}"#,
+            self.is_diff,
+            json!(self.columns),
+            functions.join(",")
+        )
+    }
+}
+
+impl Chart {
+    fn write(&self, is_diff: bool, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, r#"<section><h2>{}</h2><div class="chart">"#, xml(&self.title))?;
+        let longest = self.bars.iter().map(|bar| bar.value.abs()).max().unwrap_or(0).max(1);
+        for Bar { name, value, label } in &self.bars {
+            let tone = if is_diff { crate::views::tone_of(*value) } else { Tone::Plain };
+            let (name, width) = (xml(name), 100.0 * value.abs() as f64 / longest as f64);
+            write!(out, r#"<span title="{name}">{name}</span>"#)?;
+            writeln!(
+                out,
+                r#"<i class="{}" style="width:{width:.1}%"></i><b>{}</b>"#,
+                tone.class(),
+                xml(label)
+            )?;
+        }
+        writeln!(out, "</div></section>")
+    }
+}
