@@ -1,4 +1,6 @@
 //! The command, end to end. Each topic is a module, so that all of them link once.
 
+mod decisions;
 mod harness;
+mod names;
 mod oracles;

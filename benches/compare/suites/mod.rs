@@ -1,5 +1,7 @@
 //! The suites, a file each.
 
+mod names;
+mod reports;
 mod speed;
 
 use anyhow::Result;
@@ -9,4 +11,5 @@ use crate::suite::Suite;
 
 type MakeSuite = fn(&Setup) -> Result<Suite>;
 
-pub const ALL: &[(&str, MakeSuite)] = &[("speed", speed::suite)];
+pub const ALL: &[(&str, MakeSuite)] =
+    &[("speed", speed::suite), ("names", names::suite), ("reports", reports::suite)];
