@@ -62,7 +62,7 @@ pub fn write_annotated(
         writeln!(out, "{}", style.paint(Tone::Faint, &format!("-- {}", excerpt.heading)))?;
         let mut columns = vec![(Column::Number, leading.name.as_str()), (Column::Number, "Share")];
         columns.extend(metrics[1..].iter().map(|metric| (Column::ExtraNumber, metric.name.as_str())));
-        columns.extend([(Column::Number, ""), (Column::Text, ""), (Column::Path, "")]);
+        columns.extend([(Column::Number, ""), (Column::Code, ""), (Column::Path, "")]);
         let mut table = Table::new(columns);
         for row in &excerpt.rows {
             let count = |metric: &Metric| row.costs.as_ref().map(|costs| metric.of(costs));

@@ -57,6 +57,8 @@ pub enum Column {
     ExtraNumber,
     /// Loses its end if there is no room for it.
     Text,
+    /// Text that matters more than the extra numbers do.
+    Code,
     /// Loses its start if there is no room for it.
     Path,
 }
@@ -112,7 +114,7 @@ impl Table {
                 let text = if text.is_empty() { text } else { style.paint(cell.tone, &text) };
                 match column {
                     Column::Number | Column::ExtraNumber => line.extend([padding, text]),
-                    Column::Text | Column::Path => line.extend([text, padding]),
+                    Column::Text | Column::Code | Column::Path => line.extend([text, padding]),
                 }
                 line.push_str(&" ".repeat(GAP));
             }
@@ -132,7 +134,7 @@ impl Table {
             if index == 0 {
                 let rule = |&column: &usize| match self.columns[column] {
                     Column::Number | Column::ExtraNumber => "|--:",
-                    Column::Text | Column::Path => "|:--",
+                    Column::Text | Column::Code | Column::Path => "|:--",
                 };
                 writeln!(out, "{}|", shown.iter().map(rule).collect::<String>())?;
             }
@@ -171,7 +173,7 @@ impl Table {
         let Some(limit) = limit else {
             // One long C++ name overflows its cell, and does not push every row's next column to the right.
             let capped =
-                |(&width, column)| if column == &Column::Text { usize::min(width, 60) } else { width };
+                |(&width, column)| if matches!(column, &Column::Text | &Column::Code) { usize::min(width, 60) } else { width };
             return natural.iter().zip(&self.columns).map(capped).collect();
         };
         let mut widths = natural.clone();
@@ -181,9 +183,9 @@ impl Table {
         let floors = [
             (Column::Path, 24),
             (Column::Text, 40),
-            (Column::ExtraNumber, 0),
+            (Column::Code, 80), (Column::ExtraNumber, 0),
             (Column::Path, 0),
-            (Column::Text, 8),
+            (Column::Text, 8), (Column::Code, 8),
         ];
         for (kind, floor) in floors {
             for column in (0..widths.len()).rev().filter(|&column| self.columns[column] == kind) {
