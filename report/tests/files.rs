@@ -131,7 +131,9 @@ fn variations_read_like_the_clean_file() {
         assert_eq!(read(CLEAN.replace(from, to)).as_ref(), Ok(&clean), "{to:?}");
     }
     assert_eq!(read(CLEAN.replace("summary: 13 1\n", "").replace("fl=", "summary: 13 1\nfl=")), Ok(clean));
-    for (from, to) in [("desc: a note\n", ""), ("fl=a.c\n", ""), ("\n3 1", "\n-3 1"), ("fn=g", "fi=b.h\nfn=g")] {
+    for (from, to) in
+        [("desc: a note\n", ""), ("fl=a.c\n", ""), ("\n3 1", "\n-3 1"), ("fn=g", "fi=b.h\nfn=g")]
+    {
         assert_eq!(*read(CLEAN.replace(from, to)).unwrap().totals(), [13, 1], "{to:?}");
     }
     assert_eq!(

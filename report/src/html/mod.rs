@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use page::{Bar, Chart, FunctionRow, Page};
 
 use crate::annotate::{Disassembler, Excerpt, Sources, find_functions};
-use crate::text::{grouped, share, signed};
+use crate::text::{base_name, grouped, share, signed};
 use crate::views::{By, DiffView, Tone, breakdown, totals_table, unnamed_code};
 use crate::{Function, Metric, Metrics, Profile};
 
@@ -53,7 +53,8 @@ fn charts(profiles: &[(i128, &Profile)], metric: &Metric, label: impl Fn(i128) -
         let mut sums: BTreeMap<String, i128> = BTreeMap::new();
         for &(sign, profile) in profiles {
             for row in breakdown(profile, by, metric).ok()? {
-                *sums.entry(row.name.into()).or_default() += sign * metric.of(&row.costs);
+                let name = if by == By::File { base_name(&row.name) } else { &row.name };
+                *sums.entry(name.into()).or_default() += sign * metric.of(&row.costs);
             }
         }
         let mut sums: Vec<(String, i128)> = sums.into_iter().filter(|&(_, sum)| sum != 0).collect();

@@ -22,8 +22,8 @@ fn meaning(event: &str) -> &'static str {
     match event {
         "Ir" => "instructions",
         "Cycles" => "estimated cycles",
-        "I1mr" => "instruction fetches that missed I1",
-        "ILmr" => "instruction fetches that missed LL",
+        "I1mr" => "fetches that missed I1",
+        "ILmr" => "fetches that missed LL",
         "Dr" => "data reads",
         "D1mr" => "reads that missed D1",
         "DLmr" => "reads that missed LL",
@@ -31,9 +31,9 @@ fn meaning(event: &str) -> &'static str {
         "D1mw" => "writes that missed D1",
         "DLmw" => "writes that missed LL",
         "Bc" => "conditional branches",
-        "Bcm" => "conditional branches mispredicted",
+        "Bcm" => "of those mispredicted",
         "Bi" => "indirect branches",
-        "Bim" => "indirect branches mispredicted",
+        "Bim" => "of those mispredicted",
         _ => "",
     }
 }

@@ -172,8 +172,9 @@ impl Table {
             .collect();
         let Some(limit) = limit else {
             // One long C++ name overflows its cell, and does not push every row's next column to the right.
-            let capped =
-                |(&width, column)| if matches!(column, &Column::Text | &Column::Code) { usize::min(width, 60) } else { width };
+            let capped = |(&width, column)| {
+                if matches!(column, &Column::Text | &Column::Code) { usize::min(width, 60) } else { width }
+            };
             return natural.iter().zip(&self.columns).map(capped).collect();
         };
         let mut widths = natural.clone();
@@ -183,9 +184,11 @@ impl Table {
         let floors = [
             (Column::Path, 24),
             (Column::Text, 40),
-            (Column::Code, 80), (Column::ExtraNumber, 0),
+            (Column::Code, 80),
+            (Column::ExtraNumber, 0),
             (Column::Path, 0),
-            (Column::Text, 8), (Column::Code, 8),
+            (Column::Text, 8),
+            (Column::Code, 8),
         ];
         for (kind, floor) in floors {
             for column in (0..widths.len()).rev().filter(|&column| self.columns[column] == kind) {
