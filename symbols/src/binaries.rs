@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Search;
 use crate::elf::{DebugFiles, Elf, Functions, Span, mini_debug_info};
+use crate::jit::is_builtin;
 use crate::store::{Store, Warnings};
 
 pub struct Binary<'a> {
@@ -22,6 +23,8 @@ pub struct Binary<'a> {
     segments: Vec<(Range<u64>, u64)>,
     functions: Functions<'a>,
     pub has_lines: bool,
+    /// Where its symbols say that it has V8's builtins.
+    pub builtins: Option<Range<u64>>,
 }
 
 impl<'a> Binary<'a> {
@@ -39,7 +42,8 @@ impl<'a> Binary<'a> {
         let tables: Vec<&Elf> = [&elf].into_iter().chain(&separate_debug).chain(&mini).collect();
         let functions = Functions::new(&elf, &tables, &code);
         let has_lines = tables.iter().any(|table| table.has_section(".debug_line"));
-        Self { elf, separate_debug, segments, functions, has_lines }
+        let builtins = functions.extent_of(is_builtin);
+        Self { elf, separate_debug, segments, functions, has_lines, builtins }
     }
 
     /// The file that has its DWARF, if any has.

@@ -1,6 +1,7 @@
 //! Finds the function of every instruction that one image ran, and adds up its counts there.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use cachesim::Counts;
@@ -10,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::binaries::Contents;
 use crate::elf::Name;
-use crate::jit::{Dating, Entry, Neighbours};
+use crate::jit::{Dating, Entry, Neighbours, find_copies, is_builtin};
 use crate::naming::{Detail, Gathered, name_of, object};
 use crate::tally::{FunctionKey, JIT_FILE, Site, UNKNOWN_FILE};
 
@@ -30,6 +31,13 @@ enum Stint {
     Generated(Neighbours),
 }
 
+/// Guest memory that holds the same as `binary` does from the link-time address `original` on.
+struct CopiedCode {
+    range: Range<u64>,
+    binary: usize,
+    original: u64,
+}
+
 pub struct ImageNamer<'g, 'a> {
     all: &'g mut Gathered<'a>,
     image: &'g Image,
@@ -37,6 +45,8 @@ pub struct ImageNamer<'g, 'a> {
     dating: Dating<'a>,
     /// Entries for code in binaries, which is how a stripped V8's builtins get names. By link-time address.
     announced: BTreeMap<(usize, u64), &'a Entry>,
+    /// By mapping.
+    copies: FxHashMap<u32, CopiedCode>,
     /// The generated function that was last looked up: its entry, or else its mapping.
     last_generated: Option<(Result<*const Entry, u32>, u32)>,
     /// By thread and function.
@@ -45,13 +55,14 @@ pub struct ImageNamer<'g, 'a> {
 
 impl<'g, 'a> ImageNamer<'g, 'a> {
     pub fn new(all: &'g mut Gathered<'a>, image: &'g Image) -> Self {
-        let (contents, dating, announced, spent) = Default::default();
-        Self { all, image, contents, dating, announced, last_generated: None, spent }
+        let (contents, dating, announced, copies, spent) = Default::default();
+        Self { all, image, contents, dating, announced, copies, last_generated: None, spent }
     }
 
     /// Gives what each thread spent in each function, if the profile is to be a full one.
     pub fn run(mut self) -> Vec<Vec<(u32, Costs)>> {
         self.place_entries();
+        self.find_copied_builtins();
         if !self.dating.is_empty() {
             self.image.code.stretches().for_each(|stretch| self.dating.observe(&stretch));
         }
@@ -110,6 +121,26 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             }
         }
         self.dating.add(mapping, entry);
+    }
+
+    fn find_copied_builtins(&mut self) {
+        let announced = self.announced.iter().filter(|(_, entry)| is_builtin(entry.name.as_bytes()));
+        let mut found: Vec<(usize, Range<u64>)> = announced
+            .map(|(&(binary, start), entry)| (binary, start..start + (entry.range.end - entry.range.start)))
+            .collect();
+        for mapping in self.image.code.mappings().values() {
+            if let Contents::Binary { index, .. } = self.contents_of(mapping) {
+                found.extend(self.all.binaries.list[index].builtins.clone().map(|range| (index, range)));
+            }
+        }
+        let Some(&(binary, _)) = found.first() else { return };
+        let ranges = found.iter().filter(|(other, _)| *other == binary).map(|(_, range)| range);
+        let (original, end) =
+            ranges.fold((u64::MAX, 0), |(start, end), it| (it.start.min(start), it.end.max(end)));
+        let code = self.all.binaries.list[binary].code_at(original);
+        let copies = find_copies(&self.image.code, code.get(..(end - original) as usize).unwrap_or(code));
+        self.copies =
+            copies.into_iter().map(|(id, range)| (id, CopiedCode { range, binary, original })).collect();
     }
 
     fn add(&mut self, stretch: &Stretch, mapping: &Mapping) {
@@ -182,7 +213,16 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             _ => (),
         }
         let (neighbours, until) = self.dating.neighbours(stretch, address);
-        (Stint::Generated(neighbours), until)
+        let in_copy = match self.copies.get(&mapping.id) {
+            Some(copy) if address < copy.range.start => {
+                return (Stint::Generated(neighbours), until.min(copy.range.start));
+            }
+            Some(copy) if address < copy.range.end => {
+                self.stint_in_binary(copy.binary, copy.original + (address - copy.range.start), address)
+            }
+            _ => None,
+        };
+        in_copy.unwrap_or((Stint::Generated(neighbours), until))
     }
 
     fn stint_in_binary(&mut self, index: usize, linked: u64, address: u64) -> Option<(Stint, u64)> {

@@ -110,6 +110,14 @@ impl<'a> Functions<'a> {
         Self { sized: symbols, labels, plt_sections, stubs: OnceCell::new(), boundaries: OnceCell::new() }
     }
 
+    /// From the first to the last symbol whose name passes `test`.
+    pub fn extent_of(&self, test: impl Fn(&[u8]) -> bool) -> Option<Range<u64>> {
+        let passing = self.sized.iter().chain(&self.labels).filter(|symbol| test(symbol.name));
+        passing
+            .map(|symbol| symbol.range.clone())
+            .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
+    }
+
     /// `elf` is the one that this was made from, and `segment` holds `address`.
     pub fn at(&self, elf: &Elf<'a>, segment: &Range<u64>, address: u64) -> Span<'a> {
         let after = self.sized.partition_point(|symbol| symbol.range.start <= address);

@@ -1,9 +1,11 @@
 //! Names for generated code, from the perf maps and jitdumps that runtimes write.
 
+mod copies;
 mod dating;
 mod entries;
 mod switch;
 
+pub use copies::{find_copies, is_builtin};
 pub use dating::{Dating, Neighbours};
 pub use entries::{Entries, Entry};
 pub use switch::{JitSwitch, jit_switch};

@@ -9,8 +9,8 @@ pub struct JitSwitch {
     pub arguments: &'static [&'static str],
 }
 
-/// V8 would otherwise leave a log of its own in the working directory, which the next run would see.
-const V8: &[&str] = &["--perf-basic-prof", "--logfile=/dev/null", "--no-logfile-per-isolate"];
+/// V8 would otherwise leave a log of its own in the working directory. `+` makes that a temporary file.
+const V8: &[&str] = &["--perf-basic-prof", "--logfile=+", "--no-logfile-per-isolate"];
 const HOTSPOT: &[&str] = &["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"];
 const CPYTHON: &[&str] = &["-X", "perf"];
 

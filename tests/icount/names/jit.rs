@@ -79,6 +79,14 @@ fn generated_code_is_disassembled_as_it_ran() {
 }
 
 #[test]
+fn copied_builtins_count_as_the_originals() {
+    let profile = Guest::build("names/copied_builtins.c").counted(&[]).success().profile;
+    let expected = [("Builtins_First".into(), 3 * 41), ("Builtins_Last".into(), 21)];
+    assert_eq!(instructions(&profile, |name| name.starts_with("Builtins_")), expected.into());
+    assert_eq!(generated(&profile), [0, 0, 1]);
+}
+
+#[test]
 fn node_names_its_functions_when_asked() {
     let node = Guest::installed("node").args([fixture_path("names/tree.js")]);
     let path = std::env::var_os("PATH").unwrap();
