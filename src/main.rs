@@ -8,6 +8,7 @@ mod manuals;
 mod merge;
 mod outputs;
 mod report;
+mod run;
 mod terminal;
 mod viewing;
 
@@ -30,6 +31,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program and count what it does
+    Run(run::Args),
     /// Show where a profile's cost lies
     Report(report::Args),
     /// Show source lines or instructions with their counts
@@ -46,12 +49,19 @@ enum Command {
     Man,
 }
 
+#[global_allocator]
+static HEAP: linux::Heap = linux::Heap;
+
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == linux::WORKER_ARGUMENT) {
+        return linux::serve(std::env::args_os().skip(2));
+    }
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) => return exit::usage(&error),
     };
     let outcome = match command {
+        Command::Run(args) => return run::main(&args),
         Command::Report(args) => report::main(&args),
         Command::Annotate(args) => annotate::main(&args),
         Command::Diff(args) => diff::main(&args),

@@ -1,0 +1,40 @@
+//! Everything that decides how a run goes, apart from the files it reads.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use emulator::EngineConfig;
+use serde::{Deserialize, Serialize};
+
+/// 2037-01-01: later than real files, and before 32-bit time overflows.
+pub const DEFAULT_EPOCH: i64 = 2_114_380_800;
+pub const DEFAULT_SLICE: u64 = 1_000_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// As `NAME=VALUE`.
+    pub environment: Vec<OsString>,
+    pub engine: EngineConfig,
+    pub seed: u64,
+    /// How many instructions a thread runs before the next has its turn.
+    pub slice: u64,
+    /// The date at which the run begins, in seconds since 1970.
+    pub epoch: i64,
+    /// Where absolute paths are looked for first.
+    pub sysroot: Option<PathBuf>,
+    pub instrumented_at_start: bool,
+    pub max_instructions: Option<u64>,
+    pub tracing: Tracing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tracing {
+    #[default]
+    Off,
+    /// Syscalls and signals, each as it happens.
+    Syscalls,
+    /// Also the end of each slice, and a digest of all that each syscall told the guest.
+    Everything,
+}
