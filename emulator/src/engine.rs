@@ -62,7 +62,17 @@ impl EngineConfig {
             (Isa::X86_64, None | Some(EngineKind::Native)) => {
                 Ok(Box::new(crate::native::NativeEngine::new(self)?))
             }
-            _ => Err(EngineError::Unavailable(format!("this build has no engine for {isa:?} programs"))),
+            (_, Some(EngineKind::Native)) => Err(EngineError::Unavailable(
+                "the native engine runs x86_64 programs on x86_64 hosts only; leave out --engine".to_owned(),
+            )),
+            #[cfg(feature = "unicorn")]
+            _ => crate::unicorn::start(self, isa),
+            #[cfg(not(feature = "unicorn"))]
+            _ => Err(EngineError::Unavailable(
+                "this icount was built without Unicorn, which ARM programs and --engine unicorn need; \
+                 build it again without --no-default-features"
+                    .to_owned(),
+            )),
         }
     }
 }

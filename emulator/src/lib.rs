@@ -9,6 +9,8 @@ mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod registers;
+#[cfg(feature = "unicorn")]
+mod unicorn;
 mod x86;
 
 pub use address::{GuestAddr, PAGE_SIZE};

@@ -112,6 +112,11 @@ impl X86Registers {
     pub fn canonical(address: u64) -> u64 {
         ((address << 16) as i64 >> 16) as u64
     }
+
+    /// Keeps the status and direction flags, and those for alignment checks and for detecting `cpuid`.
+    pub(crate) fn loadable_flags(rflags: u64) -> u64 {
+        rflags & (Self::STATUS_FLAGS | 0x24_0400) | 0x202
+    }
 }
 
 /// The x87, SSE and AVX state. In a standard `xsave` area, a 64-byte header lies between the two parts.

@@ -96,6 +96,7 @@ pub struct Memory {
     /// Pages whose next write an engine must hear of.
     watched: BTreeSet<GuestAddr>,
     code_changes: Vec<CodeChange>,
+    revocations: u64,
 }
 
 impl Memory {
@@ -106,6 +107,12 @@ impl Memory {
     /// The regions that overlap `range`, whole and in order.
     pub fn regions(&self, range: Range<GuestAddr>) -> impl Iterator<Item = (&Range<GuestAddr>, &Region)> {
         self.regions.overlapping(range)
+    }
+
+    /// Rises whenever a page loses a permission or its mapping. What an engine has learnt of the map holds
+    /// until then.
+    pub fn revocations(&self) -> u64 {
+        self.revocations
     }
 
     pub fn is_free(&self, range: Range<GuestAddr>) -> bool {
@@ -171,6 +178,7 @@ impl Memory {
             self.forget_watches(&range);
         }
         for (part, mut region) in self.parts(&range) {
+            self.revocations += u64::from(!protection.contains(region.protection));
             region.protection = protection;
             region.was_writable |= protection.contains(Protection::WRITE);
             self.regions.insert(part, region);
@@ -261,14 +269,20 @@ impl Memory {
         self.regions.overlapping(range).map(|(part, region)| (clip(part, range), region.clone())).collect()
     }
 
+    fn revoke(&mut self, range: &Range<GuestAddr>) {
+        let was_accessible = self.regions.overlapping(range).any(|(_, region)| !region.protection.is_empty());
+        self.revocations += u64::from(was_accessible);
+        self.forget_code(range);
+    }
+
     fn insert(&mut self, range: Range<GuestAddr>, region: Region) {
-        self.forget_code(&range);
+        self.revoke(&range);
         self.regions.insert(range.clone(), region);
         self.occupied.insert(range);
     }
 
     fn remove(&mut self, range: Range<GuestAddr>) {
-        self.forget_code(&range);
+        self.revoke(&range);
         self.regions.remove(range.clone());
         self.occupied.remove(range);
     }

@@ -28,9 +28,6 @@ use translate::LARGEST_TRACE_BYTES;
 /// Only the part that is used takes memory.
 const DEFAULT_CODE_CACHE_BYTES: u32 = 384 << 20;
 const LARGEST_CODE_CACHE_BYTES: u32 = 768 << 20;
-/// The status and direction flags, and those for alignment checks and for detecting `cpuid`.
-const WRITABLE_FLAGS: u64 = X86Registers::STATUS_FLAGS | 0x24_0400;
-const ALWAYS_SET_FLAGS: u64 = 0x202;
 
 pub struct NativeEngine {
     cache: CodeCache,
@@ -90,7 +87,7 @@ fn missing_host_features() -> Vec<&'static str> {
 fn loadable(registers: &Registers) -> X86Registers {
     let Registers::X86_64(registers) = registers else { unreachable!("the native engine runs x86_64 alone") };
     X86Registers {
-        rflags: registers.rflags & WRITABLE_FLAGS | ALWAYS_SET_FLAGS,
+        rflags: X86Registers::loadable_flags(registers.rflags),
         fs_base: X86Registers::canonical(registers.fs_base),
         vector: registers.vector.clone().normalized(),
         ..**registers
