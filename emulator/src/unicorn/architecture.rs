@@ -16,7 +16,9 @@ pub enum Flow {
     Return,
     /// An x86 string instruction with a repeat prefix, which Unicorn enters once for each test of the count.
     /// If it `compares`, each element makes a second branch.
-    Repeat { compares: bool },
+    Repeat {
+        compares: bool,
+    },
 }
 
 impl Flow {
@@ -93,7 +95,10 @@ pub enum Outlook {
 
 /// The fault for an encoding whose behaviour the manual leaves open. A CPU may well refuse it.
 pub fn unpredictable(bits: u32) -> Fault {
-    Fault::Unsupported { mnemonic: format!(".inst {bits:#010x}"), instruction_set: "UNPREDICTABLE".to_owned() }
+    Fault::Unsupported {
+        mnemonic: format!(".inst {bits:#010x}"),
+        instruction_set: "UNPREDICTABLE".to_owned(),
+    }
 }
 
 /// What a CPU exception means.

@@ -83,7 +83,11 @@ impl<Detail> Block<Detail> {
             fetches: fetches.into(),
             mapping: Rc::clone(&region.mapping),
             since,
-            bytes: if is_as_in_file(region) { Box::default() } else { bytes[..offset.min(bytes.len())].into() },
+            bytes: if is_as_in_file(region) {
+                Box::default()
+            } else {
+                bytes[..offset.min(bytes.len())].into()
+            },
         }
     }
 
@@ -112,7 +116,9 @@ impl<Detail> Block<Detail> {
         match last.flow {
             Flow::Next | Flow::Repeat { .. } => false,
             Flow::Jump | Flow::Call => next <= address,
-            Flow::IndirectJump | Flow::IndirectCall | Flow::Return => !last.is_conditional || next != self.end(),
+            Flow::IndirectJump | Flow::IndirectCall | Flow::Return => {
+                !last.is_conditional || next != self.end()
+            }
         }
     }
 

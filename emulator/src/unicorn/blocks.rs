@@ -88,7 +88,8 @@ impl<A: Architecture> Blocks<A> {
     /// Counts a run of a known block. If it `stays`, its next run needs no check.
     pub fn enter(&mut self, key: &BlockKey, stays: bool) -> Option<Slot> {
         let Known { block, tallies } = self.known.get_mut(key)?;
-        let found = tallies.iter().rev().copied().find(|id| self.tallies[id.0 as usize].account == self.account);
+        let found =
+            tallies.iter().rev().copied().find(|id| self.tallies[id.0 as usize].account == self.account);
         let tally = found.unwrap_or_else(|| {
             let id = TallyId(self.tallies.len() as u32);
             self.tallies.push(Tally { block: Rc::clone(block), account: self.account, runs: 0 });
@@ -102,7 +103,10 @@ impl<A: Architecture> Blocks<A> {
             runs: 0,
             tally,
             steps: block.steps.len() as u16,
-            first_watched: block.watched.first().map_or(u16::MAX, |&index| block.steps[usize::from(index)].offset),
+            first_watched: block
+                .watched
+                .first()
+                .map_or(u16::MAX, |&index| block.steps[usize::from(index)].offset),
         };
         if stays {
             let index = Self::slot_index(slot.start);

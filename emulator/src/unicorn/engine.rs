@@ -92,7 +92,9 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
         let exception = match (tracer.pause.take(), result) {
             (Some(Pause::SliceSpent), _) => return Ok(Some(Stop::SliceSpent)),
             (Some(Pause::Retranslate { code, hooks }), _) => {
-                hooks.into_iter().try_for_each(|address| self.machine.hook_instructions(address.0..=address.0))?;
+                hooks
+                    .into_iter()
+                    .try_for_each(|address| self.machine.hook_instructions(address.0..=address.0))?;
                 return self.discard_translations(memory, &code).map(|()| None);
             }
             (Some(Pause::Page { page, access: Access::Execute, refusal }), _) => {
@@ -141,10 +143,16 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
     }
 
     /// Emulates or refuses the instruction at the PC, which Unicorn has not run.
-    fn carry_out(&mut self, memory: &mut Memory, turn: &mut Turn, was_asked: bool) -> Result<Option<Stop>, EngineError> {
+    fn carry_out(
+        &mut self,
+        memory: &mut Memory,
+        turn: &mut Turn,
+        was_asked: bool,
+    ) -> Result<Option<Stop>, EngineError> {
         let cpu = self.machine.cpu();
         let (tracer, pc) = (self.machine.hooks(), A::pc(cpu));
-        let block = tracer.current_block().ok_or_else(|| EngineError::Internal(format!("no block at {pc}")))?;
+        let block =
+            tracer.current_block().ok_or_else(|| EngineError::Internal(format!("no block at {pc}")))?;
         let index = block.steps_before(pc);
         let Some(instruction) = block.steps.get(index).map(|step| &step.instruction) else {
             tracer.leave_block(pc);
@@ -178,7 +186,8 @@ fn page_fault<A: Architecture>(address: GuestAddr, access: Access, refusal: Refu
 
 impl<A: Architecture, const DETAILED: bool> Engine for UnicornEngine<A, DETAILED> {
     fn add_thread(&mut self, registers: &Registers) -> Result<ThreadSlot, EngineError> {
-        self.threads.push(Thread { parked: Some(registers.clone()), result_register: A::RESULT_REGISTERS[0] });
+        self.threads
+            .push(Thread { parked: Some(registers.clone()), result_register: A::RESULT_REGISTERS[0] });
         Ok(ThreadSlot(self.threads.len() as u32 - 1))
     }
 

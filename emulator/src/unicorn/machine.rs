@@ -62,7 +62,8 @@ impl Cpu {
     pub fn get_bytes<const N: usize>(self, register: impl Into<i32>) -> [u8; N] {
         let (mut value, mut size) = (Aligned([0; N]), N);
         // SAFETY: the engine is alive, and it writes no more than `size` bytes.
-        let status = unsafe { uc_reg_read2(self.0, register.into(), value.0.as_mut_ptr().cast(), &raw mut size) };
+        let status =
+            unsafe { uc_reg_read2(self.0, register.into(), value.0.as_mut_ptr().cast(), &raw mut size) };
         debug_assert_eq!(status, uc_error::OK);
         value.0
     }
@@ -71,7 +72,8 @@ impl Cpu {
     pub fn set_bytes<const N: usize>(self, register: impl Into<i32>, value: &[u8; N]) {
         let (value, mut size) = (Aligned(*value), N);
         // SAFETY: the engine is alive, and it reads no more than `size` bytes.
-        let status = unsafe { uc_reg_write2(self.0, register.into(), value.0.as_ptr().cast(), &raw mut size) };
+        let status =
+            unsafe { uc_reg_write2(self.0, register.into(), value.0.as_ptr().cast(), &raw mut size) };
         debug_assert_eq!(status, uc_error::OK);
     }
 
@@ -150,7 +152,14 @@ impl<H: Hooks> Machine<H> {
     fn connect(&mut self, end: GuestAddr) -> Result<(), uc_error> {
         // Unicorn's regions do not scale, so one covers everything and the fill hook applies the real map.
         // SAFETY: Unicorn touches only the pages that the fill hook names, which the host has mapped.
-        unsafe { self.unicorn.mem_map_ptr(end.0 + PAGE_SIZE, end.0 - PAGE_SIZE, Prot::ALL, PAGE_SIZE as *mut c_void) }?;
+        unsafe {
+            self.unicorn.mem_map_ptr(
+                end.0 + PAGE_SIZE,
+                end.0 - PAGE_SIZE,
+                Prot::ALL,
+                PAGE_SIZE as *mut c_void,
+            )
+        }?;
         self.unicorn.mem_map(FILLER_PAGE, PAGE_SIZE, Prot::READ | Prot::EXEC)?;
         self.unicorn.mem_write(FILLER_PAGE, &[INT3; PAGE_SIZE as usize])?;
         let everywhere = 0..=u64::MAX;
@@ -178,7 +187,8 @@ impl<H: Hooks> Machine<H> {
     ) -> Result<(), uc_error> {
         let (mut id, shared, (first, last)) = (0, self.shared.as_ptr().cast(), addresses.into_inner());
         // SAFETY: each callback has the signature for its kind, and `shared` outlives every run.
-        unsafe { uc_hook_add(self.cpu().0, &raw mut id, kind.0 as c_int, callback, shared, first, last) }.into()
+        unsafe { uc_hook_add(self.cpu().0, &raw mut id, kind.0 as c_int, callback, shared, first, last) }
+            .into()
     }
 
     pub fn cpu(&self) -> Cpu {
@@ -204,7 +214,11 @@ impl<H: Hooks> Machine<H> {
     }
 
     /// Drops the translations that overlap `range`. This asks the fill hook for its first page.
-    pub fn discard_translations(&mut self, memory: &Memory, range: Range<GuestAddr>) -> Result<(), EngineError> {
+    pub fn discard_translations(
+        &mut self,
+        memory: &Memory,
+        range: Range<GuestAddr>,
+    ) -> Result<(), EngineError> {
         self.lend(memory);
         self.unicorn.ctl_remove_cache(range.start.0, range.end.0).map_err(internal)
     }
@@ -225,7 +239,8 @@ impl<H> Drop for Machine<H> {
 /// Whether the host has something behind a readable page. Beyond the end of a file it would raise `SIGBUS`.
 pub fn is_backed(page: GuestAddr) -> bool {
     // SAFETY: this advice only faults the page in.
-    let status = unsafe { libc::madvise(page.0 as *mut c_void, PAGE_SIZE as usize, libc::MADV_POPULATE_READ) };
+    let status =
+        unsafe { libc::madvise(page.0 as *mut c_void, PAGE_SIZE as usize, libc::MADV_POPULATE_READ) };
     status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
@@ -274,7 +289,9 @@ extern "C" fn on_fill<H: Hooks>(
     let physical_offset = shared.physical_offset;
     let (hooks, memory) = shared.split();
     entry.write(match hooks.fill(Cpu(uc), memory, GuestAddr(page), access) {
-        Fill::Page(page, protection) => TlbEntry { paddr: page.0 + physical_offset, perms: Prot(protection.bits()) },
+        Fill::Page(page, protection) => {
+            TlbEntry { paddr: page.0 + physical_offset, perms: Prot(protection.bits()) }
+        }
         Fill::Filler => TlbEntry { paddr: FILLER_PAGE, perms: Prot::EXEC },
         Fill::Fault => return false,
     });

@@ -29,7 +29,13 @@ pub struct Pages {
 
 impl Pages {
     /// What Unicorn may do with `page` until the next flush.
-    pub fn grant(&mut self, cpu: Cpu, memory: &Memory, page: GuestAddr, access: Access) -> Result<Protection, Refusal> {
+    pub fn grant(
+        &mut self,
+        cpu: Cpu,
+        memory: &Memory,
+        page: GuestAddr,
+        access: Access,
+    ) -> Result<Protection, Refusal> {
         self.fills += 1;
         if self.fills > FILLS_BETWEEN_FLUSHES {
             self.flush(cpu);
@@ -67,7 +73,9 @@ impl Pages {
 
     /// Flushes the TLB if the kernel may have outdated it.
     pub fn catch_up(&mut self, cpu: Cpu, memory: &Memory) {
-        if std::mem::replace(&mut self.revocations, memory.revocations()) != self.revocations || self.is_fragile {
+        if std::mem::replace(&mut self.revocations, memory.revocations()) != self.revocations
+            || self.is_fragile
+        {
             self.flush(cpu);
         }
     }
@@ -75,7 +83,8 @@ impl Pages {
     /// The parts of `range` that may hold translations. Whole pages hold none once those are dropped.
     pub fn take_code(&mut self, range: &Range<GuestAddr>) -> Vec<Range<GuestAddr>> {
         let pages = self.code.range(range.start.page_start()..range.end);
-        let parts: Vec<_> = pages.map(|&page| page.max(range.start)..(page + PAGE_SIZE).min(range.end)).collect();
+        let parts: Vec<_> =
+            pages.map(|&page| page.max(range.start)..(page + PAGE_SIZE).min(range.end)).collect();
         for whole in parts.iter().filter(|part| part.end - part.start == PAGE_SIZE) {
             self.code.remove(&whole.start);
             self.is_fragile = true;

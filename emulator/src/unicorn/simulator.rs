@@ -88,7 +88,11 @@ impl Simulator {
             if last.is_conditional {
                 self.extras.add(tally, index, Event::Bi);
             }
-            if self.predictors.as_mut().is_some_and(|predictors| predictors.mispredicts_indirect(address.0, next.0)) {
+            if self
+                .predictors
+                .as_mut()
+                .is_some_and(|predictors| predictors.mispredicts_indirect(address.0, next.0))
+            {
                 self.extras.add(tally, index, Event::Bim);
             }
         }
@@ -96,7 +100,11 @@ impl Simulator {
 
     #[inline]
     fn conditional(&mut self, tally: TallyId, index: usize, address: GuestAddr, is_taken: bool) {
-        if self.predictors.as_mut().is_some_and(|predictors| predictors.mispredicts_conditional(address.0, is_taken)) {
+        if self
+            .predictors
+            .as_mut()
+            .is_some_and(|predictors| predictors.mispredicts_conditional(address.0, is_taken))
+        {
             self.extras.add(tally, index, Event::Bcm);
         }
     }

@@ -57,7 +57,8 @@ pub fn code_log<Detail>(tallies: &[Tally<Detail>], extras: &Extras) -> CodeLog {
                 counts[Event::Dw] = runs * u64::from(instruction.writes);
             }
             counts[Event::Bc] = runs * u64::from(instruction.is_conditional_branch());
-            counts[Event::Bi] = runs * u64::from(instruction.flow.is_indirect() && !instruction.is_conditional);
+            counts[Event::Bi] =
+                runs * u64::from(instruction.flow.is_indirect() && !instruction.is_conditional);
             while let Some((&(.., event), count)) = events.next_if(|(key, _)| (key.0, key.1) == (id, index)) {
                 counts[event] += count;
             }

@@ -91,7 +91,10 @@ fn check<A: Architecture>(mut architecture: A, thumb: bool, shape: fn(u64) -> u3
         branches += usize::from(next != end);
         let flow_fits = instruction.flow != Flow::Next || next == end;
         if !flow_fits || !accesses_fit(expected, &pieces, &pages) {
-            wrong.push(format!("{word:08x}: {:?} to {next}, {expected:x?} against {pieces:x?} in {pages:x?}", instruction.flow));
+            wrong.push(format!(
+                "{word:08x}: {:?} to {next}, {expected:x?} against {pieces:x?} in {pages:x?}",
+                instruction.flow
+            ));
         }
     }
     assert!(wrong.is_empty(), "{} are wrong:\n{}", wrong.len(), wrong[..wrong.len().min(40)].join("\n"));
@@ -101,7 +104,8 @@ fn check<A: Architecture>(mut architecture: A, thumb: bool, shape: fn(u64) -> u3
 fn accesses_fit(expected: Option<Touch>, pieces: &[(bool, u64, u64)], pages: &[u64]) -> bool {
     // A store-exclusive that fails makes no access, and counts all the same.
     let Some(touch) = expected.filter(|_| !pieces.is_empty()) else { return pieces.is_empty() };
-    let offsets = || pieces.iter().map(|(_, offset, size)| (offset.wrapping_sub(touch.address) % PAGE_SIZE, size));
+    let offsets =
+        || pieces.iter().map(|(_, offset, size)| (offset.wrapping_sub(touch.address) % PAGE_SIZE, size));
     let page = GuestAddr(touch.address).page_start().0;
     offsets().map(|(offset, _)| offset).min() == Some(0)
         && offsets().map(|(offset, size)| offset + size).max() == Some(touch.size.into())

@@ -24,10 +24,17 @@ const NO_BLOCK: TallyId = TallyId(u32::MAX);
 pub enum Pause {
     SliceSpent,
     /// The block that was about to run needs a new translation, with hooks at these instructions.
-    Retranslate { code: Range<GuestAddr>, hooks: Vec<GuestAddr> },
+    Retranslate {
+        code: Range<GuestAddr>,
+        hooks: Vec<GuestAddr>,
+    },
     Emulate,
     Exception(u32),
-    Page { page: GuestAddr, access: Access, refusal: Refusal },
+    Page {
+        page: GuestAddr,
+        access: Access,
+        refusal: Refusal,
+    },
 }
 
 /// `DETAILED` is off when the number of runs says all there is to know about a block.
@@ -127,7 +134,8 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
         self.budget -= i64::from(slot.steps);
         self.current = slot.tally;
         if DETAILED {
-            (self.next_watched, self.cursor, self.last_effective) = (start + u64::from(slot.first_watched), 0, 0);
+            (self.next_watched, self.cursor, self.last_effective) =
+                (start + u64::from(slot.first_watched), 0, 0);
         }
     }
 
@@ -161,10 +169,12 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
 
     #[inline(never)]
     fn enter_slowly(&mut self, cpu: Cpu, memory: &Memory, start: GuestAddr, size: u32) {
-        let region = memory.region_at(start).filter(|(_, region)| region.protection.contains(Protection::EXECUTE));
+        let region =
+            memory.region_at(start).filter(|(_, region)| region.protection.contains(Protection::EXECUTE));
         let Some((_, region)) = region else {
             let page = start.page_start();
-            return self.stop(cpu, Pause::Page { page, access: Access::Execute, refusal: Refusal::Forbidden });
+            return self
+                .stop(cpu, Pause::Page { page, access: Access::Execute, refusal: Refusal::Forbidden });
         };
         let key = BlockKey { start, size, mode: A::mode(cpu) };
         // Unicorn does not notice a write through another mapping of the same pages.
@@ -173,8 +183,9 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
             let (now, line_size) = (self.clock(), self.simulations.caches.map(|caches| caches.i1.line()));
             let block = Block::decode(&mut self.architecture, key, memory, region, now, line_size);
             let watched = block.watched.iter().map(|&index| block.address(index.into()));
-            let hooks: Vec<_> =
-                watched.filter(|&address| self.hooked.as_mut().is_some_and(|hooked| hooked.insert(address))).collect();
+            let hooks: Vec<_> = watched
+                .filter(|&address| self.hooked.as_mut().is_some_and(|hooked| hooked.insert(address)))
+                .collect();
             let is_whole = block.is_current(memory, region);
             self.blocks.insert(block);
             if (has_aliases && is_whole) || !hooks.is_empty() {

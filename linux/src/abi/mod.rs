@@ -1,5 +1,7 @@
 //! What differs between the guests' architectures, beyond the size of a word. Each has a folder.
 
+mod aarch64;
+mod arm;
 mod x86_64;
 
 use emulator::{BadAddress, GuestAddr, MapError, Memory, Registers};
@@ -9,10 +11,11 @@ use crate::fs::Status;
 use crate::signals::{Action, SigInfo, SigSet};
 use crate::syscalls::Syscall;
 
-pub fn of(isa: Isa) -> Option<&'static dyn Abi> {
+pub fn of(isa: Isa) -> &'static dyn Abi {
     match isa {
-        Isa::X86_64 => Some(&x86_64::X86_64),
-        Isa::Aarch64 | Isa::Arm => None,
+        Isa::X86_64 => &x86_64::X86_64,
+        Isa::Aarch64 => &aarch64::Aarch64,
+        Isa::Arm => &arm::Arm,
     }
 }
 

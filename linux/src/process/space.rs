@@ -43,8 +43,7 @@ impl Space {
         shape: Shape,
     ) -> Result<Self, EngineError> {
         let isa = shape.isa;
-        let no_abi = || EngineError::Unavailable(format!("this build cannot run {isa:?} programs"));
-        let abi = abi::of(isa).ok_or_else(no_abi)?;
+        let abi = abi::of(isa);
         let mut engine = kernel.config.engine.start(isa)?;
         engine.set_instrumented(shape.instrumented);
         let image = Image {

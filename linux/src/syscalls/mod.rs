@@ -3,15 +3,15 @@
 //! A handler takes its arguments as the man page does. One that must wait returns [`Task::block`], and is
 //! called again from the top whenever its thread wakes.
 
-mod attributes;
+pub mod attributes;
 mod control;
-mod copy;
+pub mod copy;
 mod events;
 mod futex;
 mod identity;
-mod io;
+pub mod io;
 mod locks;
-mod memory;
+pub mod memory;
 mod messages;
 mod names;
 mod open;
@@ -21,7 +21,7 @@ mod scheduling;
 mod signals;
 mod socket_options;
 mod sockets;
-mod status;
+pub mod status;
 mod table;
 mod terminal;
 mod time;

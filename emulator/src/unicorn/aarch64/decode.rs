@@ -178,7 +178,8 @@ fn size(mnemonic: &str, registers: &str) -> Option<u8> {
         _ if mnemonic.ends_with("sw") => 4,
         _ => register_size(registers.rsplit(' ').next()?)?,
     };
-    let is_pair = (mnemonic.ends_with('p') && mnemonic != "swp") || mnemonic == "ldpsw" || mnemonic.starts_with("casp");
+    let is_pair =
+        (mnemonic.ends_with('p') && mnemonic != "swp") || mnemonic == "ldpsw" || mnemonic.starts_with("casp");
     Some(if is_pair { 2 * each } else { each })
 }
 

@@ -119,16 +119,22 @@ impl Architecture for Aarch64 {
             pc: cpu.get(Register::PC),
             pstate: cpu.get(Register::PSTATE) & FLAGS,
             tpidr: cpu.get(Register::TPIDR_EL0),
-            v: std::array::from_fn(|number| u128::from_le_bytes(cpu.get_bytes(Register::Q0 as i32 + number as i32))),
+            v: std::array::from_fn(|number| {
+                u128::from_le_bytes(cpu.get_bytes(Register::Q0 as i32 + number as i32))
+            }),
             fpsr: cpu.get(Register::FPSR) as u32,
             fpcr: cpu.get(Register::FPCR) as u32,
         }))
     }
 
     fn set_registers(cpu: Cpu, registers: &Registers) {
-        let Registers::Aarch64(registers) = registers else { unreachable!("an engine has one instruction set") };
+        let Registers::Aarch64(registers) = registers else {
+            unreachable!("an engine has one instruction set")
+        };
         (0..).zip(registers.x).for_each(|(number, value)| cpu.set(general(number), value));
-        (Register::Q0 as i32..).zip(registers.v).for_each(|(id, value)| cpu.set_bytes(id, &value.to_le_bytes()));
+        (Register::Q0 as i32..)
+            .zip(registers.v)
+            .for_each(|(id, value)| cpu.set_bytes(id, &value.to_le_bytes()));
         cpu.set(Register::SP, registers.sp);
         cpu.set(Register::PC, registers.pc);
         cpu.set(Register::PSTATE, registers.pstate & FLAGS);
@@ -147,7 +153,9 @@ impl Architecture for Aarch64 {
             is_emulated: true,
             ..Instruction::plain(len, Detail { word, operand: None })
         };
-        if let Some(marker @ (CLIENT_REQUEST | UNREDIRECTED_ADDRESS)) = bytes.strip_prefix(REQUEST_PREAMBLE).map(first_word) {
+        if let Some(marker @ (CLIENT_REQUEST | UNREDIRECTED_ADDRESS)) =
+            bytes.strip_prefix(REQUEST_PREAMBLE).map(first_word)
+        {
             return emulated(REQUEST_PREAMBLE.len() as u8 + 4, marker);
         }
         let word = first_word(bytes);

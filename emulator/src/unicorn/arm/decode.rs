@@ -21,7 +21,8 @@ pub struct Encoding {
 
 impl Encoding {
     pub fn read(bytes: &[u8], thumb: bool) -> Self {
-        let [low, high] = [0, 2].map(|at| bytes.get(at..at + 2).map_or(0, |half| u32::from(half[0]) | u32::from(half[1]) << 8));
+        let [low, high] = [0, 2]
+            .map(|at| bytes.get(at..at + 2).map_or(0, |half| u32::from(half[0]) | u32::from(half[1]) << 8));
         let bits = match thumb {
             false => high << 16 | low,
             true if low >= 0xe800 => low << 16 | high,
@@ -38,7 +39,9 @@ impl Encoding {
     fn may_access_or_branch(self) -> bool {
         let classes: &[(u32, u32)] = match (self.thumb, self.len()) {
             (true, 2) => &[(0xff00, 0x4700), (0xf600, 0xb400), (0xf000, 0xc000)],
-            (true, _) => &[(0xfe00_0000, 0xe800_0000), (0xfe00_0000, 0xf800_0000), (0xee00_0000, 0xec00_0000)],
+            (true, _) => {
+                &[(0xfe00_0000, 0xe800_0000), (0xfe00_0000, 0xf800_0000), (0xee00_0000, 0xec00_0000)]
+            }
             (false, _) => &[
                 (0x0e00_0090, 0x0000_0090),
                 (0x0ff0_00c0, 0x0120_0000),
@@ -109,9 +112,11 @@ impl Parsed {
                 name if name.starts_with("smlal") || name.starts_with("smlsld") => 2,
                 _ => 1,
             };
-            return instruction.flow == Flow::Next && self.text.split(", ").take(results).any(|name| name == "pc");
+            return instruction.flow == Flow::Next
+                && self.text.split(", ").take(results).any(|name| name == "pc");
         };
-        let writes_back = self.text.contains('!') || self.text.rsplit('[').next().is_some_and(|rest| rest.contains("],"));
+        let writes_back =
+            self.text.contains('!') || self.text.rsplit('[').next().is_some_and(|rest| rest.contains("],"));
         let transfers_pc = self.text.split('[').next().is_some_and(|registers| registers.contains("pc,"));
         let changes_pc = instruction.reads > 0 || self.name.starts_with("strex");
         (operand.base == PC && writes_back) || (transfers_pc && changes_pc && instruction.flow == Flow::Next)
@@ -128,7 +133,8 @@ pub struct Decoder {
 impl Decoder {
     pub fn new() -> CsResult<Self> {
         let open = |extra: Option<ArchExtraMode>| -> CsResult<_> {
-            let open = |mode| Capstone::new().arm().mode(mode).extra_mode(extra.into_iter()).detail(true).build();
+            let open =
+                |mode| Capstone::new().arm().mode(mode).extra_mode(extra.into_iter()).detail(true).build();
             Ok([open(ArchMode::Arm)?, open(ArchMode::Thumb)?])
         };
         Ok(Self { armv7: open(None)?, armv8: open(Some(ArchExtraMode::V8))? })
@@ -138,7 +144,8 @@ impl Decoder {
     /// instructions that Unicorn would run, and that would be miscounted, are marked as emulated.
     pub fn decode(&self, encoding: Encoding) -> Instruction<Detail> {
         let condition = if encoding.thumb { ALWAYS } else { ALWAYS.min((encoding.bits >> 28) as u8) };
-        let mut instruction = Instruction::plain(encoding.len(), Detail { encoding, condition, operand: None });
+        let mut instruction =
+            Instruction::plain(encoding.len(), Detail { encoding, condition, operand: None });
         let Some(parsed) = self.parse(encoding, &self.armv7) else {
             return Instruction { is_emulated: encoding.may_access_or_branch(), ..instruction };
         };
@@ -149,7 +156,8 @@ impl Decoder {
         instruction.flow = self.flow(&parsed, instruction.detail.operand);
         instruction.is_emulated = parsed.misuses_pc(&instruction);
         let has_thumb_condition = encoding.thumb && instruction.flow == Flow::Jump && parsed.has_condition;
-        instruction.is_conditional = condition != ALWAYS || has_thumb_condition || parsed.name.starts_with("cb");
+        instruction.is_conditional =
+            condition != ALWAYS || has_thumb_condition || parsed.name.starts_with("cb");
         instruction
     }
 
@@ -195,9 +203,11 @@ impl Decoder {
     }
 
     fn flow(&self, parsed: &Parsed, access: Option<Operand>) -> Flow {
-        let register = |index: usize| parsed.operands.get(index).and_then(|operand| self.general_operand(operand));
+        let register =
+            |index: usize| parsed.operands.get(index).and_then(|operand| self.general_operand(operand));
         let is_load = parsed.name == "ldr" || parsed.name == "pop" || parsed.name.starts_with("ldm");
-        let loads_pc = is_load && (register(0) == Some(PC) && parsed.name == "ldr" || parsed.text.contains("pc}"));
+        let loads_pc =
+            is_load && (register(0) == Some(PC) && parsed.name == "ldr" || parsed.text.contains("pc}"));
         match parsed.name.as_str() {
             "b" | "cbz" | "cbnz" => Flow::Jump,
             "bl" => Flow::Call,
@@ -208,8 +218,8 @@ impl Decoder {
             "mov" if parsed.text == "pc, lr" => Flow::Return,
             _ if loads_pc && access.is_some_and(|operand| operand.base == SP) => Flow::Return,
             _ if loads_pc => Flow::IndirectJump,
-            "adc" | "add" | "adr" | "and" | "asr" | "bic" | "eor" | "lsl" | "lsr" | "mov" | "mvn" | "orr" | "ror"
-            | "rrx" | "rsb" | "rsc" | "sbc" | "sub"
+            "adc" | "add" | "adr" | "and" | "asr" | "bic" | "eor" | "lsl" | "lsr" | "mov" | "mvn" | "orr"
+            | "ror" | "rrx" | "rsb" | "rsc" | "sbc" | "sub"
                 if register(0) == Some(PC) =>
             {
                 Flow::IndirectJump
@@ -224,17 +234,31 @@ impl Decoder {
         let is_write = ["st", "vst", "fst", "push", "vpush"].iter().any(|prefix| name.starts_with(prefix));
         let first_register = parsed.text.split([',', '!']).next()?;
         let size = match name {
-            "push" | "pop" | "vpush" | "vpop" => return Some((is_write, list(SP, parsed, if is_write { "db" } else { "ia" }))),
-            _ if ["ldm", "stm", "vldm", "vstm", "fldm", "fstm"].iter().any(|prefix| name.starts_with(prefix)) => {
+            "push" | "pop" | "vpush" | "vpop" => {
+                return Some((is_write, list(SP, parsed, if is_write { "db" } else { "ia" })));
+            }
+            _ if ["ldm", "stm", "vldm", "vstm", "fldm", "fstm"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix)) =>
+            {
                 let order = name.split_once('m')?.1.trim_end_matches('x');
-                return Some((is_write, list(self.general_operand(parsed.operands.first()?)?, parsed, order)));
+                return Some((
+                    is_write,
+                    list(self.general_operand(parsed.operands.first()?)?, parsed, order),
+                ));
             }
             "vldr" | "vstr" => register_size(first_register),
             _ if name.starts_with("vld") || name.starts_with("vst") => structure_size(parsed)?,
             "tbb" | "swpb" => 1,
             "tbh" => 2,
             "swp" => 4,
-            _ => match name.strip_prefix("ldr").or(name.strip_prefix("str"))?.trim_end_matches('t').bytes().last() {
+            _ => match name
+                .strip_prefix("ldr")
+                .or(name.strip_prefix("str"))?
+                .trim_end_matches('t')
+                .bytes()
+                .last()
+            {
                 Some(b'b') => 1,
                 Some(b'h') => 2,
                 Some(b'd') => 8,
@@ -260,7 +284,8 @@ impl Decoder {
             },
         });
         // Capstone gives a vector access's alignment as a displacement.
-        let magnitude = if is_post_indexed || address.contains(':') { 0 } else { memory.disp().unsigned_abs() as i16 };
+        let magnitude =
+            if is_post_indexed || address.contains(':') { 0 } else { memory.disp().unsigned_abs() as i16 };
         let displacement = if address.contains('-') { -magnitude } else { magnitude };
         Some((is_write, Operand { base: self.general(memory.base())?, index, displacement, size }))
     }

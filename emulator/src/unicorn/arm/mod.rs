@@ -171,12 +171,14 @@ impl Architecture for Arm {
         if let Some(rest) = bytes.strip_prefix(REQUEST_PREAMBLES[state]).filter(|_| mode.it_state == 0) {
             let encoding = Encoding::read(rest, mode.thumb);
             if [CLIENT_REQUEST[state], UNREDIRECTED_ADDRESS[state]].contains(&encoding.bits) {
-                let plain = Instruction::plain(REQUEST_BYTES, Detail { encoding, condition: ALWAYS, operand: None });
+                let plain =
+                    Instruction::plain(REQUEST_BYTES, Detail { encoding, condition: ALWAYS, operand: None });
                 return Instruction { is_watched: true, is_emulated: true, ..plain };
             }
         }
         let encoding = Encoding::read(bytes, mode.thumb);
-        let mut instruction = self.decoded.entry(encoding).or_insert_with(|| self.decoder.decode(encoding)).clone();
+        let mut instruction =
+            self.decoded.entry(encoding).or_insert_with(|| self.decoder.decode(encoding)).clone();
         instruction.is_conditional |= mode.it_state != 0 && mode.it_state >> 4 < ALWAYS;
         instruction.accesses_vary = instruction.is_conditional && instruction.has_accesses();
         // Unicorn cannot be stopped inside an IT block.
@@ -234,7 +236,10 @@ impl Architecture for Arm {
         }
         let it_state = u32::from(advance(it_state(cpsr)));
         cpu.set(Register::PC, next.0);
-        cpu.set(Register::CPSR, (cpsr & !ArmRegisters::IT_STATE | (it_state & 0xfc) << 8 | (it_state & 3) << 25).into());
+        cpu.set(
+            Register::CPSR,
+            (cpsr & !ArmRegisters::IT_STATE | (it_state & 0xfc) << 8 | (it_state & 3) << 25).into(),
+        );
         Ok(stop)
     }
 

@@ -30,7 +30,13 @@ pub struct X86_64 {
 impl X86_64 {
     pub fn new(config: &EngineConfig) -> Self {
         let machine = Machine { model: config.cpu, cpus: config.cpus };
-        Self { decoder: Decoder::default(), machine, scratch: X86Registers::default(), flags: 0, doubted: Vec::new() }
+        Self {
+            decoder: Decoder::default(),
+            machine,
+            scratch: X86Registers::default(),
+            flags: 0,
+            doubted: Vec::new(),
+        }
     }
 
     fn is_newly_doubtful(&self, decoded: &Decoded) -> bool {
@@ -64,11 +70,22 @@ fn general(cpu: Cpu, register: Named) -> u64 {
 
 /// Unicorn forgets that most SSE instructions need their operand aligned.
 fn needs_alignment(decoded: &Decoded, access: &DataAccess) -> bool {
-    use Mnemonic::{Lddqu, Movdqu, Movupd, Movups, Pcmpestri, Pcmpestri64, Pcmpestrm, Pcmpestrm64, Pcmpistri, Pcmpistrm};
+    use Mnemonic::{
+        Lddqu, Movdqu, Movupd, Movups, Pcmpestri, Pcmpestri64, Pcmpestrm, Pcmpestrm64, Pcmpistri, Pcmpistrm,
+    };
     access.size == 16
         && !matches!(
             decoded.instruction.mnemonic(),
-            Movups | Movupd | Movdqu | Lddqu | Pcmpestri | Pcmpestri64 | Pcmpestrm | Pcmpestrm64 | Pcmpistri | Pcmpistrm
+            Movups
+                | Movupd
+                | Movdqu
+                | Lddqu
+                | Pcmpestri
+                | Pcmpestri64
+                | Pcmpestrm
+                | Pcmpestrm64
+                | Pcmpistri
+                | Pcmpistrm
         )
 }
 
@@ -124,7 +141,9 @@ impl Architecture for X86_64 {
     }
 
     fn set_registers(cpu: Cpu, registers: &Registers) {
-        let Registers::X86_64(registers) = registers else { unreachable!("an engine has one instruction set") };
+        let Registers::X86_64(registers) = registers else {
+            unreachable!("an engine has one instruction set")
+        };
         registers::write(cpu, registers);
     }
 
@@ -134,19 +153,28 @@ impl Architecture for X86_64 {
 
     fn decode(&mut self, address: GuestAddr, bytes: &[u8], _: &mut Mode) -> Instruction<Detail> {
         let (len, fault) = match self.decoder.decode(address, bytes) {
-            Ok(decoded) if decoded.instruction.encoding() == EncodingKind::Legacy => return classify(decoded),
+            Ok(decoded) if decoded.instruction.encoding() == EncodingKind::Legacy => {
+                return classify(decoded);
+            }
             // Unicorn gives wrong results for AVX and BMI, and says nothing.
             Ok(decoded) => (decoded.len, x86::unsupported(&decoded.instruction)),
             Err(Undecodable::Faults(fault)) => (1, fault),
             // Reaching beyond the bytes makes the block one that is decoded afresh each time.
-            Err(Undecodable::CutShort) => {
-                (bytes.len() as u8 + 1, Fault::Page { address: address + bytes.len() as u64, access: Access::Execute })
-            }
+            Err(Undecodable::CutShort) => (
+                bytes.len() as u8 + 1,
+                Fault::Page { address: address + bytes.len() as u64, access: Access::Execute },
+            ),
         };
         Instruction { is_watched: true, is_emulated: true, ..Instruction::plain(len, Box::new(Err(fault))) }
     }
 
-    fn observe(&mut self, cpu: Cpu, _: GuestAddr, instruction: &Instruction<Detail>, mut report: impl FnMut(Touch)) -> Outlook {
+    fn observe(
+        &mut self,
+        cpu: Cpu,
+        _: GuestAddr,
+        instruction: &Instruction<Detail>,
+        mut report: impl FnMut(Touch),
+    ) -> Outlook {
         let Ok(decoded) = &*instruction.detail else { return Outlook::Emulated };
         self.flags = cpu.get(Register::RFLAGS);
         let mut is_emulated = instruction.is_emulated || self.is_newly_doubtful(decoded);
@@ -157,7 +185,8 @@ impl Architecture for X86_64 {
                     return Outlook::Skipped;
                 }
             }
-            let touch = Touch { is_write: access.is_write, address: self.address_of(cpu, access), size: access.size };
+            let touch =
+                Touch { is_write: access.is_write, address: self.address_of(cpu, access), size: access.size };
             is_emulated |= !touch.address.is_multiple_of(16) && needs_alignment(decoded, access);
             let Some(lanes) = decoded.lanes else {
                 report(touch);
@@ -192,7 +221,9 @@ impl Architecture for X86_64 {
             }
             x86::Flow::Intercepted(intercepted) => {
                 let mut state = registers::read(cpu);
-                let stop = intercepted.execute(decoded, self.machine, &mut state, memory, turn).map_err(Stop::Fault)?;
+                let stop = intercepted
+                    .execute(decoded, self.machine, &mut state, memory, turn)
+                    .map_err(Stop::Fault)?;
                 registers::write(cpu, &state);
                 Ok(stop)
             }
@@ -213,7 +244,9 @@ impl Architecture for X86_64 {
     }
 
     fn refuse(&self, instruction: &Instruction<Detail>) -> Fault {
-        (*instruction.detail).as_ref().map_or_else(Clone::clone, |decoded| x86::unsupported(&decoded.instruction))
+        (*instruction.detail)
+            .as_ref()
+            .map_or_else(Clone::clone, |decoded| x86::unsupported(&decoded.instruction))
     }
 
     /// The rewind restores how the lazy flags are to be computed, but not from what.
@@ -226,6 +259,10 @@ impl Architecture for X86_64 {
     }
 
     fn page_fault(address: GuestAddr, access: Access) -> Fault {
-        if X86Registers::canonical(address.0) == address.0 { Fault::Page { address, access } } else { Fault::Protection }
+        if X86Registers::canonical(address.0) == address.0 {
+            Fault::Page { address, access }
+        } else {
+            Fault::Protection
+        }
     }
 }

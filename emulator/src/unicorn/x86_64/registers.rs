@@ -65,6 +65,9 @@ pub fn write(cpu: Cpu, registers: &X86Registers) {
         cpu.set_bytes(x87_register(status_word, place), &field::<10>(vector, X87_STACK + 16 * place));
     }
     for index in 0..16 {
-        cpu.set_bytes(Register::XMM0 as i32 + index as i32, &field::<16>(vector, VectorState::XMM_OFFSET + 16 * index));
+        cpu.set_bytes(
+            Register::XMM0 as i32 + index as i32,
+            &field::<16>(vector, VectorState::XMM_OFFSET + 16 * index),
+        );
     }
 }
