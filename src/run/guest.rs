@@ -13,8 +13,10 @@ use clap::{ArgAction, value_parser};
 use emulator::{EngineConfig, Tuning};
 use linux::{Config, DEFAULT_EPOCH, DEFAULT_SLICE, MAX_CPUS, Tracing};
 use recording::{CpuModel, EngineKind, Simulations};
+use symbols::{JitSwitch, jit_switch};
 
 use crate::outputs::RunSettings;
+use crate::terminal;
 
 /// A shell sets these anew for every command.
 const UNSTEADY_VARIABLES: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
@@ -70,6 +72,9 @@ pub struct GuestArgs {
     /// Set a variable, or with no value pass icount's own on (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
+    /// Ask d8, node, java or CPython 3.12+ to name the code that it generates
+    #[arg(long)]
+    jit_names: bool,
     /// Count from the start, or only once the guest asks for it
     #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
     #[arg(default_value = "yes", action = ArgAction::Set)]
@@ -115,8 +120,19 @@ impl GuestArgs {
             let readable = folder.read_dir().and_then(|_| folder.canonicalize());
             readable.with_context(|| format!("cannot read --sysroot {}", folder.display()))
         };
+        let mut command = self.command.clone();
+        match self.jit_switch() {
+            Some(switch) => drop(command.splice(1..1, switch.arguments.iter().map(OsString::from))),
+            None if self.jit_names => terminal::remark(|_, out| {
+                writeln!(
+                    out,
+                    "warning: --jit-names has no effect: the program is not d8, node, java or CPython 3.12+"
+                )
+            }),
+            None => (),
+        }
         Ok(Config {
-            command: self.command.clone(),
+            command,
             environment: self.environment()?,
             engine: EngineConfig {
                 kind: self.engine,
@@ -145,9 +161,15 @@ impl GuestArgs {
         ];
         options.extend(self.clean_env.then(|| ("clean-env", "yes".into())));
         options.extend((!self.instr_at_start).then(|| ("instr-at-start", "no".into())));
+        options.extend(self.jit_switch().map(|switch| ("jit-names", switch.arguments.join(","))));
         options.extend(self.max_instructions.map(|most| ("max-instructions", most.to_string())));
         let (cpu, simulations, sysroot) = (Some(self.cpu), self.simulations(), config.sysroot.clone());
         RunSettings { command: self.command.clone(), cpu, simulations, sysroot, options }
+    }
+
+    fn jit_switch(&self) -> Option<JitSwitch> {
+        let name = self.command.first().filter(|_| self.jit_names)?;
+        jit_switch(&loaders::find_program(name, std::env::var_os("PATH").as_deref()).ok()?)
     }
 
     fn simulations(&self) -> Simulations {
