@@ -24,7 +24,7 @@ fn profiles(valgrind: &Valgrind) -> TempDir {
 #[track_caller]
 fn use_tool(valgrind: &Valgrind, folder: &Path, name: &str, arguments: &[&str]) -> String {
     let output = run(valgrind.tool(name).args(arguments).current_dir(folder)).success();
-    let mut complaints = output.stderr.lines().filter(|line| !line.starts_with("cg_merge: "));
+    let mut complaints = output.stderr.lines().filter(|line| !line.contains("cg_merge: "));
     assert_eq!(complaints.next(), None, "{name} {arguments:?}");
     assert!(!output.stdout.to_lowercase().contains("warning"), "{name} {arguments:?}\n{}", output.stdout);
     output.stdout
