@@ -55,6 +55,26 @@ impl Address {
         }
     }
 
+    /// The address of an instruction's explicit memory operand, if that lies behind `gs`. Some of them, such
+    /// as that of `clflush`, can fault without being charged for.
+    pub fn behind_gs(instruction: &Instruction) -> Option<Self> {
+        let is_used = instruction.segment_prefix() == Register::GS
+            && instruction.mnemonic() != Mnemonic::Lea
+            && instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+        is_used.then(|| {
+            let is_relative = instruction.is_ip_rel_memory_operand();
+            let (base, index) = (instruction.memory_base(), instruction.memory_index());
+            Self {
+                segment: Register::GS,
+                base: if is_relative { Register::None } else { base },
+                index,
+                scale: instruction.memory_index_scale() as u8,
+                displacement: instruction.memory_displacement64(),
+                narrow: base.is_gpr32() || index.is_gpr32(),
+            }
+        })
+    }
+
     /// Not for gathers, whose index is a vector.
     pub fn evaluate(&self, registers: &X86Registers) -> GuestAddr {
         let value = |register: Register| match register {

@@ -35,8 +35,8 @@ impl Emitter<'_> {
         }
         self.load_registers(decoded.registers_read, decoded.registers_written);
         let is_relative = instruction.is_ip_rel_memory_operand();
-        match decoded.accesses.iter().flatten().find(|access| access.address.segment == Register::GS) {
-            Some(access) => self.copy_behind_gs(decoded, access.address),
+        match Address::behind_gs(instruction) {
+            Some(address) => self.copy_behind_gs(decoded, address),
             None if is_relative => self.copy_relative(decoded),
             None => {
                 self.begin_step(decoded, None);
