@@ -4,3 +4,4 @@ mod decisions;
 mod harness;
 mod names;
 mod oracles;
+mod x86;
