@@ -1,6 +1,6 @@
 //! The thirteen events, and a count for each.
 
-use std::ops::{AddAssign, Index, IndexMut};
+use std::ops::{AddAssign, Index, IndexMut, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,9 @@ impl Event {
         [Ir, I1mr, ILmr, Dr, D1mr, DLmr, Dw, D1mw, DLmw, Bc, Bcm, Bi, Bim]
     };
 
+    /// The events that are counted rather than simulated.
+    pub const EXACT: [Event; 5] = [Event::Ir, Event::Dr, Event::Dw, Event::Bc, Event::Bi];
+
     pub fn name(self) -> &'static str {
         ["Ir", "I1mr", "ILmr", "Dr", "D1mr", "DLmr", "Dw", "D1mw", "DLmw", "Bc", "Bcm", "Bi", "Bim"]
             [self as usize]
@@ -71,21 +74,33 @@ impl Counts {
 impl Index<Event> for Counts {
     type Output = u64;
 
+    #[inline]
     fn index(&self, event: Event) -> &u64 {
         &self.0[event as usize]
     }
 }
 
 impl IndexMut<Event> for Counts {
+    #[inline]
     fn index_mut(&mut self, event: Event) -> &mut u64 {
         &mut self.0[event as usize]
     }
 }
 
 impl AddAssign<&Counts> for Counts {
+    #[inline]
     fn add_assign(&mut self, other: &Counts) {
         for (sum, count) in self.0.iter_mut().zip(other.0) {
             *sum += count;
+        }
+    }
+}
+
+impl SubAssign<&Counts> for Counts {
+    #[inline]
+    fn sub_assign(&mut self, other: &Counts) {
+        for (rest, count) in self.0.iter_mut().zip(other.0) {
+            *rest -= count;
         }
     }
 }

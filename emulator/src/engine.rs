@@ -3,6 +3,7 @@
 use recording::{CodeLog, CpuModel, EngineKind, Isa, Simulations};
 use serde::{Deserialize, Serialize};
 
+use crate::calls::CallTracker;
 use crate::{GuestAddr, MapError, Memory, Registers};
 
 /// Runs the threads of one address space, one at a time.
@@ -28,6 +29,22 @@ pub trait Engine {
 
     /// Turns counting and simulation on or off for all threads. Time passes either way.
     fn set_instrumented(&mut self, on: bool);
+
+    /// Makes the engine report to `tracker`, which then also decides what is collected. It comes before any
+    /// thread runs.
+    fn track_calls(&mut self, _tracker: CallTracker) -> Result<(), EngineError> {
+        Err(EngineError::Unavailable("this engine cannot follow calls".into()))
+    }
+
+    /// Up to date whenever no thread is running.
+    fn calls(&mut self) -> Option<&mut CallTracker> {
+        None
+    }
+
+    /// Hands over what has been counted so far, and starts again from zero.
+    fn take_counts(&mut self) -> CodeLog {
+        CodeLog::default()
+    }
 
     /// Ends the engine's life, and hands over what it counted.
     fn finish(self: Box<Self>) -> CodeLog;

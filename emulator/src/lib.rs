@@ -4,6 +4,7 @@
 //! file: those belong to the kernel that drives it. Engines differ in speed alone.
 
 mod address;
+pub mod calls;
 mod engine;
 mod memory;
 #[cfg(target_arch = "x86_64")]

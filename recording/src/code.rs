@@ -6,6 +6,8 @@ use std::ffi::OsString;
 use cachesim::Counts;
 use serde::{Deserialize, Serialize};
 
+use crate::CallGraph;
+
 /// One `mmap`, as it was made. Parts of it may since have been unmapped or given other permissions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mapping {
@@ -99,14 +101,20 @@ impl Stretch {
 pub struct CodeLog {
     mappings: BTreeMap<u32, Mapping>,
     stretches: Vec<u8>,
+    /// Present where calls were tracked.
+    pub calls: Option<CallGraph>,
 }
 
 impl CodeLog {
     /// Adds a stretch, whose `mapping` is the id of `mapping`.
     pub fn push(&mut self, mapping: &Mapping, stretch: &Stretch) {
-        self.mappings.entry(mapping.id).or_insert_with(|| mapping.clone());
+        self.add_mapping(mapping);
         let encoded = postcard::to_extend(stretch, std::mem::take(&mut self.stretches));
         self.stretches = encoded.expect("a stretch always fits in a vector");
+    }
+
+    pub fn add_mapping(&mut self, mapping: &Mapping) {
+        self.mappings.entry(mapping.id).or_insert_with(|| mapping.clone());
     }
 
     /// The mappings that code ran in, by id.

@@ -3,11 +3,13 @@
 //! Workers write these types and the supervisor reads them, always within one build of icount, so their
 //! encoding has no version and is never stored. Nothing here comes from the host's clock, pids or addresses.
 
+mod calls;
 mod code;
 mod jit;
 mod machine;
 mod run;
 
+pub use calls::{CallGraph, Calls, DEEPEST_STACK, MOST_STACKS, PlaceId, StackNode, Visit, Visits};
 pub use code::{Backing, CodeLog, ExecutedInstruction, MappedFile, Mapping, Stretch};
 pub use jit::{JitLogParser, JitRecord, JitSourceLine};
 pub use machine::{CpuModel, EngineKind, Isa, Simulations};

@@ -10,7 +10,7 @@ use cachesim::CacheSetup;
 use super::assembler::{Assembler, HostAddr};
 use super::context::{Context, HostSignal, field};
 use super::gates::Gates;
-use super::layout::{HUGE_PAGE, Layout, TABLE_ENTRIES};
+use super::layout::{CALL_LOG_ENTRIES, HUGE_PAGE, Layout, TABLE_ENTRIES};
 use super::pages::Pages;
 use crate::EngineError;
 
@@ -40,6 +40,7 @@ impl Arena {
         let gates = Gates::assemble(&mut code, &layout);
         let mut arena = Self { pages, signal_stack: Pages::new(SIGNAL_STACK_BYTES)?, layout, gates };
         arena.pages.make_executable(arena.offsets(&(arena.layout.gates..arena.layout.cold.end)))?;
+        arena.pages.guard(arena.offsets(&arena.layout.guard))?;
         // Small programs never get this far into the area, and large ones run short of TLB entries.
         let hot = arena.offsets(&arena.layout.hot);
         arena.pages.prefer_huge((hot.start + HUGE_PAGE).min(hot.end)..hot.end, true);
@@ -76,6 +77,10 @@ impl Arena {
         self.pages.words(self.offset(self.layout.lookup_table), TABLE_ENTRIES)
     }
 
+    pub fn call_log(&mut self) -> &mut [[u64; 2]] {
+        self.pages.words(self.offset(self.layout.call_log), CALL_LOG_ENTRIES * 2).as_chunks_mut().0
+    }
+
     /// Forgets every address of translated code.
     pub fn reset_tables(&mut self) {
         let Gates { lookup_missed, return_missed, .. } = self.gates;
@@ -90,6 +95,7 @@ impl Arena {
 
     /// Runs generated code from the context's `entry` until it leaves or faults.
     pub fn enter(&mut self) {
+        self.context().signal.number = 0;
         // SAFETY: the gate follows the C calling convention. The code behind it writes only the arena, the
         // counters and guest memory, unless the guest itself goes astray: icount is no sandbox.
         unsafe { std::mem::transmute::<u64, extern "C" fn()>(self.gates.enter.0)() }

@@ -1,6 +1,7 @@
 //! The cache simulator's slow path, generated for one geometry. It is `cachesim`'s model in machine code.
 
 use super::assembler::*;
+use super::call_log::{self, Value};
 use super::context::{RECENT_MISSES, field};
 use super::layout::{CacheRows, Layout};
 
@@ -91,8 +92,15 @@ fn touch(code: &mut Assembler, rows: CacheRows, address: Mem) -> Vec<Forward> {
     vec![hit]
 }
 
-/// Raises the counter that r10 points to, logs that, and moves r10 on to the next level's.
+/// Raises the counter that r10 points to in a way that a fault can take back, and moves r10 on to the next level's.
 fn count_miss(code: &mut Assembler, layout: &Layout) {
+    code.alu_value(Alu::Cmp, Width::Qword, field!(layout, call_log_cursor), 0);
+    let counts_itself = code.skip_if(Condition::EQUAL);
+    code.push(R9);
+    call_log::append(code, layout, Value::In(R10), Value::Constant(1));
+    code.pop(R9);
+    let logged = code.skip();
+    code.land(counts_itself);
     code.increment(R10.at(0).in_gs());
     code.load(RAX, field!(layout, misses_logged));
     code.lea(RCX, RAX.at(1));
@@ -103,5 +111,6 @@ fn count_miss(code: &mut Assembler, layout: &Layout) {
     code.store(RCX.plus(RAX), R10);
     code.load(RDX, RSP.at(BUDGET));
     code.store(Mem { displacement: 8, ..RCX.plus(RAX) }, RDX);
+    code.land(logged);
     code.alu_value(Alu::Add, Width::Qword, R10, 8);
 }

@@ -9,11 +9,13 @@ use rustc_hash::FxHashMap;
 use super::arena::Arena;
 use super::assembler::{HostAddr, JUMP_BYTES, jump_bytes, relative};
 use super::busy_pages::BusyPages;
+use super::call_log;
 use super::counters::MOST_COUNTERS;
 use super::layout::{LOOKUP_ROTATION, TABLE_ENTRIES};
 use super::records::{Exit, ExitId, Records, TraceId, Validity};
 use super::translate::{Door, MOST_COUNTERS_IN_TRACE, Selector, Translator};
-use crate::{CodeChange, EngineError, GuestAddr, Memory, PAGE_SIZE, Protection, Stop};
+use crate::calls::CallTracker;
+use crate::{CodeChange, EngineError, GUEST_END, GuestAddr, Memory, PAGE_SIZE, Protection, Stop};
 
 /// How control came to leave generated code for an address, and so what can be linked to its trace.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,7 @@ pub struct CodeCache {
     pub records: Records,
     pub selector: Selector,
     pub busy_pages: BusyPages,
+    pub calls: Option<CallTracker>,
     translator: Translator,
     chains: bool,
     /// The traces that are not dead.
@@ -43,7 +46,8 @@ fn pages(range: &Range<GuestAddr>) -> impl Iterator<Item = GuestAddr> + use<> {
 impl CodeCache {
     pub fn new(arena: Arena, simulations: Simulations, chains: bool) -> Self {
         Self {
-            translator: Translator::new(&arena.layout, simulations),
+            translator: Translator::new(&arena.layout, simulations, false),
+            calls: None,
             arena,
             records: Records::default(),
             selector: Selector::default(),
@@ -66,7 +70,7 @@ impl CodeCache {
 
     /// Forgets every trace. Their counters must have been drained.
     pub fn clear(&mut self, simulations: Simulations) {
-        self.translator = Translator::new(&self.arena.layout, simulations);
+        self.translator = Translator::new(&self.arena.layout, simulations, self.calls.is_some());
         self.arena.reset_tables();
         self.records = Records::default();
         self.by_address.clear();
@@ -167,9 +171,17 @@ impl CodeCache {
     }
 
     fn translate(&mut self, address: GuestAddr, memory: &Memory, now: u64) -> Result<TraceId, Stop> {
-        let selection = self.selector.select(memory, address, |page| self.busy_pages.contains(page))?;
+        let limit = match (&mut self.calls, memory.region_at(address)) {
+            (Some(tracker), Some((_, region))) => tracker.function_end(&region.mapping, address),
+            _ => GUEST_END,
+        };
+        let selection =
+            self.selector.select(memory, address, limit, |page| self.busy_pages.contains(page))?;
         let first_exit = self.records.exits.len();
         let id = self.translator.trace(&mut self.arena, &mut self.records, &selection, now);
+        if let Some(tracker) = &mut self.calls {
+            call_log::take_notes(tracker, &mut self.records, id, &selection);
+        }
         self.by_address.insert(address, id);
         for page in pages(&self.records.trace(id).range()) {
             self.by_page.entry(page).or_default().push(id);

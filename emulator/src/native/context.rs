@@ -15,9 +15,9 @@ pub struct Context {
     pub registers: X86Registers,
     /// The guest's status flags while the host's are in other use: `lahf` above the overflow flag.
     pub saved_flags: u64,
-    /// The budget register's value, on entry and while the guest's own r11 is in its place.
+    /// The budget register's value while the guest's own r11 is in its place.
     pub budget: u64,
-    /// The host's r9, r10 and r11 on leaving generated code.
+    /// The host's r9, r10 and r11 on entering and on leaving generated code.
     pub borrowed: [u64; 3],
     pub entry: u64,
     pub counters: u64,
@@ -39,6 +39,8 @@ pub struct Context {
     /// A ring of the miss counters last raised, each with the budget at the time, for a fault to take back.
     pub recent_misses: [[u64; 2]; RECENT_MISSES],
     pub misses_logged: u64,
+    /// Zero unless calls are tracked.
+    pub call_log_cursor: u64,
     pub signal: HostSignal,
 }
 

@@ -49,7 +49,7 @@ impl Counters {
         let len = FIRST_COUNTER + MOST_COUNTERS * 8;
         let mut pages = Pages::new(len)?;
         pages.prefer_huge(0..len, false);
-        pages.guard_first_page()?;
+        pages.guard(0..PAGE_SIZE as usize)?;
         Ok(Self { pages, cut_short: BTreeMap::new() })
     }
 
@@ -63,6 +63,10 @@ impl Counters {
 
     pub fn value(&mut self, counter: CounterId) -> &mut u64 {
         &mut self.pages.words(counter.offset() as usize, 1)[0]
+    }
+
+    pub fn values(&mut self, count: usize) -> &mut [u64] {
+        self.pages.words(FIRST_COUNTER, count)
     }
 
     /// Counts a run of `trace` that ended before `step`.
@@ -81,7 +85,7 @@ impl Counters {
             ran: Vec::new(),
             stretch: Stretch { thread: thread.0, ..Stretch::default() },
         };
-        let values = self.pages.words(FIRST_COUNTER, records.counters.len());
+        let values = self.values(records.counters.len());
         let mut unseen = 0;
         while let Some(skipped) = values[unseen..].iter().position(|&value| value != 0) {
             let trace = records.owner(CounterId((unseen + skipped) as u32));
@@ -157,6 +161,16 @@ impl Tally<'_> {
         stretch.instructions.clear();
         self.ran.clear();
     }
+}
+
+/// The exact counts of running these steps once, and perhaps an element of the last.
+pub fn cost_of_run(steps: &[Step], with_element: bool) -> Counts {
+    let mut counts = Counts::default();
+    steps.iter().for_each(|step| charge_runs(&mut counts, step, 1));
+    if let Some(last) = steps.last().filter(|_| with_element) {
+        charge_elements(&mut counts, last, 1);
+    }
+    counts
 }
 
 fn charge_runs(counts: &mut Counts, step: &Step, runs: u64) {

@@ -30,10 +30,12 @@ impl NativeEngine {
             };
             let budget = Budget::new(turn.budget);
             let context = self.cache.arena.context();
-            (context.entry, context.budget, context.misses_logged, context.signal.number) =
-                (entry.0, budget.0, 0, 0);
+            (context.entry, context.borrowed[2], context.misses_logged) = (entry.0, budget.0, 0);
             context.copy_flags_to_slot();
             self.cache.arena.enter();
+            while self.emptied_full_log() {
+                self.cache.arena.enter();
+            }
             let next = match self.cache.arena.context().signal.number {
                 0 => self.after_exit(budget, memory, turn)?,
                 _ => self.after_signal(budget, memory, turn)?,
@@ -118,9 +120,12 @@ impl NativeEngine {
                 let (trace, step) =
                     (self.cache.records.owner(counter), self.cache.records.counter(counter).step);
                 let budget_on_entry = Budget(context.borrowed[2] + u64::from(step) + 1);
-                *self.threads.counters().value(counter) -= 1;
-                self.threads.counters().stopped_before(trace, step);
+                match self.cache.calls {
+                    Some(_) => self.unlog_exit(),
+                    None => *self.threads.counters().value(counter) -= 1,
+                }
                 self.take_back_misses(trace, step, budget_on_entry);
+                self.count_unfinished_run(trace, step);
                 (turn.budget, turn.clock) = (turn.budget + 1, turn.clock - 1);
                 Ok(Next::Stop(Stop::Fault(fault)))
             }

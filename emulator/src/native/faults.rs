@@ -47,12 +47,19 @@ impl NativeEngine {
         turn.spend(
             budget.0 - budget_on_entry.0 + u64::from(step) + self.count_finished_elements(trace, step),
         );
-        self.threads.counters().stopped_before(trace, step);
         if self.was_watched_write(&signal, trace, memory, turn.clock)? {
+            self.count_unfinished_run(trace, step);
             return Ok(Next::Continue(Arrival::Dispatched));
         }
         self.take_back_misses(trace, step, budget_on_entry);
+        self.count_unfinished_run(trace, step);
         self.guest_fault(&signal, memory).map(|fault| Next::Stop(Stop::Fault(fault)))
+    }
+
+    pub(super) fn count_unfinished_run(&mut self, trace: TraceId, step: u8) {
+        if self.track_unfinished_run(trace, step) {
+            self.threads.counters().stopped_before(trace, step);
+        }
     }
 
     /// Makes the context hold the guest's registers as they were before `step`.
@@ -110,6 +117,9 @@ impl NativeEngine {
 
     /// The simulator runs before an instruction does, and one that faults must count nothing.
     pub(super) fn take_back_misses(&mut self, trace: TraceId, step: u8, budget_on_entry: Budget) {
+        if self.cache.calls.is_some() {
+            return self.unlog_misses(trace, step);
+        }
         let (records, context) = (&self.cache.records, self.cache.arena.context());
         let logged = &context.recent_misses[..RECENT_MISSES.min(context.misses_logged as usize)];
         for &[offset, budget] in logged {

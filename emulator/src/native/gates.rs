@@ -76,6 +76,11 @@ fn guest_owned() -> impl Iterator<Item = Reg> {
     (0..16).map(Reg).filter(|register| !BORROWED.contains(register))
 }
 
+fn borrowed(layout: &Layout) -> impl Iterator<Item = (Reg, HostAddr)> {
+    let start = field!(layout, borrowed);
+    BORROWED.into_iter().enumerate().map(move |(index, register)| (register, start.plus(index * 8)))
+}
+
 fn upper_halves(layout: &Layout) -> impl Iterator<Item = (u8, HostAddr)> {
     let start = field!(layout, registers.vector.upper);
     (0..16).map(move |register| (register, start.plus(usize::from(register) * 16)))
@@ -108,15 +113,13 @@ fn assemble_enter(code: &mut Assembler, layout: &Layout) {
     code.push(field!(layout, registers.rflags));
     code.raw(POP_FLAGS);
     guest_owned().for_each(|register| code.load(register, layout.home(register)));
-    code.load(R11, field!(layout, budget));
+    borrowed(layout).for_each(|(register, place)| code.load(register, place));
     code.jump_through(field!(layout, entry));
 }
 
 fn assemble_leave(code: &mut Assembler, layout: &Layout) {
     guest_owned().for_each(|register| code.store(layout.home(register), register));
-    for (index, register) in BORROWED.into_iter().enumerate() {
-        code.store(field!(layout, borrowed).plus(index * 8), register);
-    }
+    borrowed(layout).for_each(|(register, place)| code.store(place, register));
     code.load(RSP, field!(layout, host_stack));
     code.raw(PUSH_FLAGS);
     code.pop(RAX);

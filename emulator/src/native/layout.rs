@@ -15,6 +15,7 @@ const TABLE_BYTES: usize = TABLE_ENTRIES * 8;
 pub const LOOKUP_ROTATION: u32 = 4;
 /// The counters of the branches whose addresses end alike lie in one row, two bytes apart.
 pub const PREDICTOR_ROW_BYTES: usize = 2 << CONDITIONAL_HISTORY_BITS;
+pub const CALL_LOG_ENTRIES: usize = 24 << 10;
 const GATE_BYTES: usize = 4 * PAGE_SIZE as usize;
 pub const HUGE_PAGE: usize = 2 << 20;
 
@@ -52,6 +53,9 @@ pub struct Layout {
     pub return_table: HostAddr,
     pub conditional_predictor: HostAddr,
     pub indirect_predictor: HostAddr,
+    pub call_log: HostAddr,
+    /// Follows the call log, so that writing past that faults.
+    pub guard: Range<HostAddr>,
     pub gates: HostAddr,
     /// The main path of each trace.
     pub hot: Range<HostAddr>,
@@ -80,6 +84,8 @@ impl Layout {
         // A call whose index wraps to zero writes just below its table, which must not be the other one.
         take(page, page);
         let return_table = take(TABLE_BYTES, TABLE_BYTES).start;
+        let call_log = take(CALL_LOG_ENTRIES * 16, page).start;
+        let guard = take(page, page);
         let gates = take(GATE_BYTES, page).start;
         let [hot, side, cold] = [(); 3].map(|()| take(area_bytes, page));
         let caches = caches.map(|setup| {
@@ -102,6 +108,8 @@ impl Layout {
             return_table,
             conditional_predictor,
             indirect_predictor,
+            call_log,
+            guard,
             gates,
             hot,
             side,

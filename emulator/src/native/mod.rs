@@ -4,6 +4,7 @@ mod arena;
 mod assembler;
 mod busy_pages;
 mod cache_routines;
+mod call_log;
 mod code_cache;
 mod context;
 mod counters;
@@ -18,8 +19,11 @@ mod translate;
 
 use recording::{CodeLog, Simulations};
 
+use crate::calls::CallTracker;
 use crate::x86::Machine;
-use crate::{Engine, EngineConfig, EngineError, Memory, Registers, Stop, ThreadSlot, Turn, X86Registers};
+use crate::{
+    Engine, EngineConfig, EngineError, GuestAddr, Memory, Registers, Stop, ThreadSlot, Turn, X86Registers,
+};
 use arena::Arena;
 use code_cache::CodeCache;
 use threads::Threads;
@@ -63,6 +67,7 @@ impl NativeEngine {
 
     /// Keeps the counts so far and starts over with an empty code cache.
     fn flush(&mut self) {
+        self.replay_call_log();
         self.threads.drain_all(&self.cache.records, &mut self.log);
         self.cache.clear(if self.is_instrumented { self.simulations } else { Simulations::default() });
     }
@@ -100,6 +105,9 @@ impl Engine for NativeEngine {
     }
 
     fn remove_thread(&mut self, thread: ThreadSlot) {
+        if let Some(tracker) = self.calls() {
+            tracker.end_thread(thread);
+        }
         self.threads.remove(thread, &self.cache.records, &mut self.log);
     }
 
@@ -123,22 +131,49 @@ impl Engine for NativeEngine {
     fn run(&mut self, thread: ThreadSlot, memory: &mut Memory, turn: &mut Turn) -> Result<Stop, EngineError> {
         let context = self.cache.arena.context();
         context.counters = self.threads.switch_to(thread, &mut context.registers, self.is_instrumented)?.0;
+        let stack_pointer = GuestAddr(context.registers.general[X86Registers::RSP]);
+        if let Some(tracker) = self.calls() {
+            tracker.resume(thread, turn.clock, stack_pointer);
+        }
         let stop = self.dispatch(memory, turn)?;
+        self.replay_call_log();
         let is_request = matches!(stop, Stop::ClientRequest { .. });
         self.threads.expect_result_in(thread, if is_request { X86Registers::RDX } else { X86Registers::RAX });
         Ok(stop)
     }
 
     fn set_instrumented(&mut self, on: bool) {
+        if let Some(tracker) = self.calls() {
+            tracker.set_instrumented(on);
+        }
         let was_on = std::mem::replace(&mut self.is_instrumented, on);
         if on != was_on && self.simulations != Simulations::default() {
             self.flush();
         }
     }
 
+    fn track_calls(&mut self, mut tracker: CallTracker) -> Result<(), EngineError> {
+        tracker.set_instrumented(self.is_instrumented);
+        self.cache.calls = Some(tracker);
+        self.start_call_log();
+        self.flush();
+        Ok(())
+    }
+
+    fn calls(&mut self) -> Option<&mut CallTracker> {
+        self.cache.calls.as_mut()
+    }
+
+    fn take_counts(&mut self) -> CodeLog {
+        self.threads.drain_all(&self.cache.records, &mut self.log);
+        if let Some(tracker) = &mut self.cache.calls {
+            tracker.drain(&mut self.log);
+        }
+        std::mem::take(&mut self.log)
+    }
+
     fn finish(mut self: Box<Self>) -> CodeLog {
         self.cache.arena.release_code();
-        self.threads.drain_all(&self.cache.records, &mut self.log);
-        self.log
+        self.take_counts()
     }
 }

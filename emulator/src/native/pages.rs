@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use super::assembler::HostAddr;
-use crate::{EngineError, PAGE_SIZE};
+use crate::EngineError;
 
 /// Zeroed pages that cost nothing until they are touched, and that a forked child does not inherit.
 pub struct Pages {
@@ -53,9 +53,9 @@ impl Pages {
         self.protect(range, MprotectFlags::READ | MprotectFlags::WRITE | MprotectFlags::EXEC)
     }
 
-    /// Makes every access to the first page fault.
-    pub fn guard_first_page(&mut self) -> Result<(), EngineError> {
-        self.protect(0..PAGE_SIZE as usize, MprotectFlags::empty())
+    /// Makes every access to `range` fault.
+    pub fn guard(&mut self, range: Range<usize>) -> Result<(), EngineError> {
+        self.protect(range, MprotectFlags::empty())
     }
 
     /// Says whether `range` is better off in huge pages.

@@ -11,6 +11,7 @@ use recording::Mapping;
 use rustc_hash::FxHashMap;
 
 use super::assembler::{HostAddr, Reg};
+use super::call_log::Note;
 use crate::GuestAddr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,6 +141,8 @@ pub struct Records {
     pub traces: Vec<Trace>,
     pub steps: Vec<Step>,
     pub counters: Vec<Counter>,
+    /// One for each counter, while calls are tracked.
+    pub notes: Vec<Note>,
     pub exits: Vec<Exit>,
     pub bytes: Vec<u8>,
     /// Where the guest goes after each budget poll with a fixed target. After the others, r10 says.

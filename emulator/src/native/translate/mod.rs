@@ -17,6 +17,7 @@ use recording::Simulations;
 
 use super::arena::Arena;
 use super::assembler::*;
+use super::call_log::{self, Value};
 use super::gates::Gates;
 use super::layout::Layout;
 use super::records::{
@@ -46,17 +47,18 @@ pub struct Translator {
     cold: Assembler,
     encoder: Encoder,
     simulations: Simulations,
+    logs_counters: bool,
 }
 
 impl Translator {
     /// Starts at the beginning of the code areas.
-    pub fn new(layout: &Layout, simulations: Simulations) -> Self {
+    pub fn new(layout: &Layout, simulations: Simulations, logs_counters: bool) -> Self {
         let [hot, side, cold] = [&layout.hot, &layout.side, &layout.cold].map(|area| {
             let mut code = Assembler::default();
             code.restart(area.start);
             code
         });
-        Self { hot, side, cold, encoder: Encoder::new(64), simulations }
+        Self { hot, side, cold, encoder: Encoder::new(64), simulations, logs_counters }
     }
 
     /// Simulation needs the host's flags at almost every step, so with it the guest's stay in their slot
@@ -87,6 +89,7 @@ impl Translator {
             gates: &arena.gates,
             records,
             simulations: &self.simulations,
+            logs_counters: self.logs_counters,
             flags_rest_in_slot: flags_in_slot,
             placement: Placement::between_traces(flags_in_slot),
             entry,
@@ -156,6 +159,8 @@ struct Emitter<'a> {
     gates: &'a Gates,
     records: &'a mut Records,
     simulations: &'a Simulations,
+    /// Whether counters go to the call log.
+    logs_counters: bool,
     flags_rest_in_slot: bool,
     placement: Placement,
     entry: HostAddr,
@@ -178,11 +183,7 @@ impl Emitter<'_> {
             }
             match decoded.flow {
                 Flow::Next => {
-                    self.copy(
-                        decoded,
-                        &selection.bytes[(decoded.address() - selection.start) as usize..]
-                            [..decoded.len.into()],
-                    );
+                    self.copy(decoded, selection.bytes_of(decoded));
                     if is_last {
                         self.go_to(decoded.end(), Meaning::Ran);
                     }
@@ -246,8 +247,19 @@ impl Emitter<'_> {
         CounterId(self.records.counters.len() as u32 - 1)
     }
 
-    fn event_counter(&mut self, event: Event) -> Mem {
-        counter_place(self.new_counter(Meaning::Event(event)))
+    fn event_counter(&mut self, event: Event) -> CounterId {
+        self.new_counter(Meaning::Event(event))
+    }
+
+    /// Overwrites r9.
+    fn log(&mut self, counter: CounterId, value: Value) {
+        call_log::append(self.code, self.layout, Value::Constant(counter.offset()), value);
+    }
+
+    fn log_unless(&mut self, condition: Condition, counter: CounterId) {
+        let nothing = self.code.skip_if(condition);
+        self.log(counter, Value::Constant(1));
+        self.code.land(nothing);
     }
 
     /// Writes a path that branches off here into the side area, and returns its address.

@@ -22,6 +22,12 @@ pub struct Selection<'a> {
     pub checks_itself: bool,
 }
 
+impl Selection<'_> {
+    pub fn bytes_of(&self, decoded: &Decoded) -> &[u8] {
+        &self.bytes[(decoded.address() - self.start) as usize..][..decoded.len.into()]
+    }
+}
+
 #[derive(Default)]
 pub struct Selector {
     pub decoder: Decoder,
@@ -30,12 +36,14 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// The trace at `start`, or the reason why its first instruction cannot simply run. `is_busy` tells the
+    /// The trace at `start`, or the reason why its first instruction cannot simply run. No instruction of it begins
+    /// at `limit` or beyond. `is_busy` tells the
     /// pages that are written too often to be watched.
     pub fn select<'a>(
         &'a mut self,
         memory: &'a Memory,
         start: GuestAddr,
+        limit: GuestAddr,
         is_busy: impl Fn(GuestAddr) -> bool,
     ) -> Result<Selection<'a>, Stop> {
         let executable = memory.accessible_len(start, MOST_STEPS * Decoder::LONGEST, Protection::EXECUTE);
@@ -55,7 +63,10 @@ impl Selector {
         let mut checks_itself = is_unwatched(start);
         let (mut next, mut branches) = (start, 0);
         self.instructions.clear();
-        while self.instructions.len() < MOST_STEPS && branches < MOST_BRANCHES && next < region_range.end {
+        while self.instructions.len() < MOST_STEPS
+            && branches < MOST_BRANCHES
+            && next < region_range.end.min(limit)
+        {
             let is_first = next == start;
             let decoded = match self.decoder.decode(next, &bytes[(next - start) as usize..]) {
                 Ok(decoded) => decoded,

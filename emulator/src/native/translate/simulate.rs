@@ -5,12 +5,13 @@
 use cachesim::{CONDITIONAL_HISTORY_BITS, Event, INDIRECT_ENTRIES};
 use iced_x86::Register;
 
-use super::Emitter;
 use super::copy::host_register;
+use super::{Emitter, counter_place};
 use crate::native::assembler::*;
+use crate::native::call_log::Value;
 use crate::native::context::field;
 use crate::native::layout::{PREDICTOR_ROW_BYTES, SimulatedCaches};
-use crate::native::records::{CounterId, Meaning};
+use crate::native::records::CounterId;
 use crate::x86::{Address, DataAccess, Decoded, Lanes};
 
 const MMX_SIGNS_OF_BYTES: &[u8] = &[0x0f, 0xd7];
@@ -21,7 +22,7 @@ impl Emitter<'_> {
     }
 
     fn miss_counters(&mut self, events: [Event; 2]) -> CounterId {
-        events.map(|event| self.new_counter(Meaning::Event(event)))[0]
+        events.map(|event| self.event_counter(event))[0]
     }
 
     /// Emits a call of a cache routine into the cold area, whose caller has put the address in r9.
@@ -180,10 +181,14 @@ impl Emitter<'_> {
     /// After a gather or masked move, so that one that faults counts nothing.
     pub(super) fn count_active_lanes(&mut self, decoded: &Decoded) {
         let (Some(_), Some(access)) = (decoded.lanes, decoded.accesses[0]) else { return };
-        self.free(R9);
-        self.code.count_ones(R9, field!(self.layout, amount));
+        self.free_scratch();
+        self.code.count_ones(R10, field!(self.layout, amount));
         let accesses = self.event_counter(if access.is_write { Event::Dw } else { Event::Dr });
-        self.code.alu_into(Alu::Add, accesses, R9);
+        if self.logs_counters {
+            self.log(accesses, Value::In(R10));
+        } else {
+            self.code.alu_into(Alu::Add, counter_place(accesses), R10);
+        }
     }
 
     /// On the path where the outcome is known. It has no branch of its own, which the host would mispredict
@@ -205,12 +210,18 @@ impl Emitter<'_> {
         self.code.store_sized(Width::Byte, history, R9);
         self.code.load_byte(R9, R10.at(0));
         self.code.alu_value(Alu::Cmp, Width::Dword, R9, 2);
+        if self.logs_counters {
+            self.log_unless(if taken { Condition::BELOW.inverted() } else { Condition::BELOW }, misses);
+            self.code.load_byte(R9, R10.at(0));
+        } else if taken {
+            self.code.alu_value(Alu::Adc, Width::Qword, counter_place(misses), 0);
+        } else {
+            self.code.alu_value(Alu::Sbb, Width::Qword, counter_place(misses), -1);
+        }
         if taken {
-            self.code.alu_value(Alu::Adc, Width::Qword, misses, 0);
             self.code.alu_value(Alu::Cmp, Width::Dword, R9, 3);
             self.code.alu_value(Alu::Adc, Width::Dword, R9, 0);
         } else {
-            self.code.alu_value(Alu::Sbb, Width::Qword, misses, -1);
             self.code.alu_value(Alu::Cmp, Width::Dword, R9, 1);
             self.code.alu_value(Alu::Adc, Width::Dword, R9, -1);
         }
@@ -226,8 +237,12 @@ impl Emitter<'_> {
         let misses = self.event_counter(Event::Bim);
         self.code.set(R9, 0);
         self.code.alu(Alu::Cmp, R10, entry);
-        self.code.set_if(Condition::NOT_EQUAL, R9);
-        self.code.alu_into(Alu::Add, misses, R9);
+        if self.logs_counters {
+            self.log_unless(Condition::EQUAL, misses);
+        } else {
+            self.code.set_if(Condition::NOT_EQUAL, R9);
+            self.code.alu_into(Alu::Add, counter_place(misses), R9);
+        }
         self.code.store(entry, R10);
     }
 }

@@ -10,7 +10,7 @@ use crate::x86::Decoded;
 impl Emitter<'_> {
     pub(super) fn repeat(&mut self, decoded: &Decoded, while_equal: Option<bool>) {
         let is_narrow = decoded.accesses[0].is_some_and(|access| access.address.narrow);
-        if while_equal.is_none() && !is_narrow && !self.flags_rest_in_slot {
+        if while_equal.is_none() && !is_narrow && !self.flags_rest_in_slot && !self.logs_counters {
             self.repeat_at_once(decoded);
         } else {
             self.repeat_by_element(decoded, while_equal, is_narrow);

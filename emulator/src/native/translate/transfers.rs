@@ -6,6 +6,7 @@ use super::copy::host_register;
 use super::{Door, Emitter, counter_place, leave};
 use crate::GuestAddr;
 use crate::native::assembler::*;
+use crate::native::call_log::Value;
 use crate::native::gates::jump_to_door;
 use crate::native::layout::LOOKUP_ROTATION;
 use crate::native::records::{CounterId, Exit, Meaning};
@@ -18,7 +19,9 @@ impl Emitter<'_> {
     /// Counts a run of the steps so far and charges the budget. Leaves r10 alone.
     fn count_run(&mut self, meaning: Meaning) -> CounterId {
         let counter = self.new_counter(meaning);
-        if self.flags_rest_in_slot {
+        if self.logs_counters {
+            self.log(counter, Value::In(RSP));
+        } else if self.flags_rest_in_slot {
             self.code.increment(counter_place(counter));
         } else {
             self.code.load(R9, counter_place(counter));
