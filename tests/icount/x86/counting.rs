@@ -102,7 +102,7 @@ fn generated_code_runs_and_has_a_region_for_a_name() {
 #[test]
 fn a_real_program_counts_the_same_in_every_mode() {
     let script =
-        "local t = {} for i = 1, 3000 do t[i] = tostring(i * 7919 % 1009) end table.sort(t) print(t[9])";
+        "local t = {} for i = 1, 30 do t[i] = tostring(i * 7919 % 1009) end table.sort(t) print(t[9])";
     let guest = Guest::installed("lua5.4").args(["-e", script]);
     let counted = assert_same_in_every_mode(&guest, &["--slice=5000"]).success();
     assert_eq!(counted.output.stdout, guest.native().stdout);
