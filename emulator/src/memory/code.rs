@@ -22,6 +22,13 @@ impl Memory {
         }
     }
 
+    /// Starts a new generation of each page of code that the guest has written to since the last call.
+    pub fn replace_written_code(&mut self) {
+        for page in std::mem::take(&mut self.written_code) {
+            self.replace_code(page..page + PAGE_SIZE);
+        }
+    }
+
     /// For a guest that says it has changed the code in `range`.
     pub fn suspect_code(&mut self, range: Range<GuestAddr>) {
         if !range.is_empty() {
@@ -54,6 +61,7 @@ impl Memory {
             if let Some(region) = self.regions.get(&page) {
                 host::protect(&whole_page, region.protection)?;
             }
+            self.written_code.insert(page);
             self.code_changes.push(CodeChange::Suspect(whole_page));
         }
         Ok(())

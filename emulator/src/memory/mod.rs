@@ -95,6 +95,8 @@ pub struct Memory {
     next_mapping_id: u32,
     /// Pages whose next write an engine must hear of.
     watched: BTreeSet<GuestAddr>,
+    /// Pages that were written while they were watched, until [`Memory::replace_written_code`].
+    written_code: BTreeSet<GuestAddr>,
     code_changes: Vec<CodeChange>,
     revocations: u64,
 }

@@ -70,6 +70,18 @@ impl JitLogs {
         }
     }
 
+    /// A jitdump's records may stay in a buffer until long after their code ran, but each is dated by the clock
+    /// as soon as its code is written. That is the only moment to part the new code from the old.
+    pub fn note_clock_reading(&self, reader: Pid, memory: &mut Memory) {
+        if self
+            .logs
+            .iter()
+            .any(|(log, _)| log.pid == reader && log.path.as_encoded_bytes().ends_with(b".dump"))
+        {
+            memory.replace_written_code();
+        }
+    }
+
     pub fn into_logs(self) -> Vec<JitLog> {
         self.logs.into_iter().map(|(log, _)| log).collect()
     }

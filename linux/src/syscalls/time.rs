@@ -62,6 +62,7 @@ impl Task<'_> {
 
 pub fn clock_gettime(task: &mut Task, id: i32, out: GuestAddr) -> SysResult {
     let clock = task.clock(id)?;
+    task.kernel.jit_logs.note_clock_reading(task.pid, &mut task.space.memory);
     let elapsed = Time::from_nanos(task.kernel.elapsed(clock));
     task.write_timespec(out, Time { seconds: task.clock_origin(clock).seconds + elapsed.seconds, ..elapsed })
         .map(|()| 0)

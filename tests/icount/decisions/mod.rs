@@ -5,6 +5,7 @@ mod diff;
 mod html;
 mod library;
 mod manners;
+mod regions;
 mod valgrind_tools;
 
 use std::path::Path;
