@@ -54,7 +54,7 @@ static HEAP: linux::Heap = linux::Heap;
 
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == linux::WORKER_ARGUMENT) {
-        return linux::serve(std::env::args_os().skip(2));
+        return linux::serve(std::env::args_os().skip(2), run::functions::find);
     }
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use emulator::EngineConfig;
+use emulator::calls::CallOptions;
 use serde::{Deserialize, Serialize};
 
 /// 2037-01-01: later than real files, and before 32-bit time overflows.
@@ -27,6 +28,16 @@ pub struct Config {
     pub instrumented_at_start: bool,
     pub max_instructions: Option<u64>,
     pub tracing: Tracing,
+    /// Present if calls are to be followed.
+    pub calls: Option<CallConfig>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallConfig {
+    pub options: CallOptions,
+    /// Collection is switched while a function is on the stack whose name matches, with `*` and `?`.
+    pub toggle_patterns: Vec<String>,
+    pub debug_dirs: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use crate::Config;
 use crate::files::socket::Network;
 use crate::fs::{Inodes, JitLogs, MachineFiles, PrivateNames};
 use crate::machine::{FIRST_PID, SUPERVISOR_PID};
-use crate::process::{Host, Pid, Process, Table, Thread, Tid};
+use crate::process::{Calls, Host, Pid, Process, Table, Thread, Tid};
 use crate::sched::{Clock, Futexes, Outside, RunQueue, WaitQueue};
 use crate::signals::{SIGKILL, Termination};
 use crate::supervisor::{Outcome, RunError};
@@ -59,6 +59,7 @@ pub struct Kernel {
     pub network: Network,
 
     pub images: ImageLog,
+    pub calls: Calls,
     pub tracer: Option<Tracer>,
     pub first_termination: Option<Termination>,
     /// Why the first program never began.
@@ -69,7 +70,13 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(config: Config, images: ImageLog, line: OwnedFd, tracer: Option<Tracer>) -> Self {
+    pub fn new(
+        config: Config,
+        images: ImageLog,
+        calls: Calls,
+        line: OwnedFd,
+        tracer: Option<Tracer>,
+    ) -> Self {
         Self {
             token: Token::new(),
             clock: Clock::new(config.epoch),
@@ -94,6 +101,7 @@ impl Kernel {
             machine_files: OnceCell::new(),
             network: Network::default(),
             images,
+            calls,
             tracer,
             first_termination: None,
             start_error: None,
@@ -147,6 +155,7 @@ impl Kernel {
         if let Some(error) = self.start_error {
             return Err(error);
         }
+        self.report_on_calls();
         let ending = self.forced_ending.unwrap_or(match self.first_termination {
             Some(Termination::Exited(status)) => Ending::Exited(status),
             Some(Termination::Signalled(signal)) => Ending::Signalled(signal.0),

@@ -23,8 +23,9 @@ mod task;
 mod trace;
 mod worker;
 
-pub use config::{Config, DEFAULT_EPOCH, DEFAULT_SLICE, Tracing};
+pub use config::{CallConfig, Config, DEFAULT_EPOCH, DEFAULT_SLICE, Tracing};
 pub use machine::MAX_CPUS;
+pub use process::FindFunctions;
 pub use supervisor::{Launch, RunError, run};
 pub use syscalls::support_table;
 pub use worker::{Heap, WORKER_ARGUMENT, serve};

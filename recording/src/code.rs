@@ -131,6 +131,12 @@ impl CodeLog {
         })
     }
 
+    /// Keeps only what names the call graph's places.
+    pub fn without_costs(self) -> Self {
+        let calls = self.calls.map(|graph| CallGraph { places: graph.places, ..CallGraph::default() });
+        Self { mappings: self.mappings, stretches: Vec::new(), calls }
+    }
+
     pub fn total(&self) -> Counts {
         let mut total = Counts::default();
         for stretch in self.stretches() {

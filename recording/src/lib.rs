@@ -6,14 +6,16 @@
 mod calls;
 mod code;
 mod jit;
+mod log;
 mod machine;
 mod run;
 
 pub use calls::{CallGraph, Calls, DEEPEST_STACK, MOST_STACKS, PlaceId, StackNode, Visit, Visits};
 pub use code::{Backing, CodeLog, ExecutedInstruction, MappedFile, Mapping, Stretch};
 pub use jit::{JitLogParser, JitRecord, JitSourceLine};
+pub use log::Log;
 pub use machine::{CpuModel, EngineKind, Isa, Simulations};
-pub use run::{Caveat, CodeSite, Ending, Image, ImageLog, Images, JitLog, JitLogWrite, Recording, Thread};
+pub use run::{Caveat, CodeSite, Ending, Image, ImageLog, JitLog, JitLogWrite, Recording, Thread};
 
 /// Raised by every change that alters the counts of an unchanged guest.
 pub const MODEL_VERSION: u32 = 1;

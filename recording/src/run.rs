@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeLog, Isa, Mapping};
+use crate::{CodeLog, Isa, Log, Mapping, Visits};
 
 /// Everything that the supervisor learns from its workers.
 #[derive(Debug)]
@@ -20,6 +17,8 @@ pub struct Recording {
     pub environment: Vec<OsString>,
     pub images: ImageLog,
     pub jit_logs: Vec<JitLog>,
+    /// Empty unless a trace was asked for.
+    pub visits: Log<Visits>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +53,11 @@ pub struct Image {
     pub parent_pid: u32,
     /// The virtual time at which it began, in nanoseconds since the run began.
     pub started: u64,
+    /// Whether it began as a copy of its parent, rather than with `execve`.
+    pub is_forked: bool,
+    /// A request to dump or zero the counts cuts an address space's life into several images, which have the
+    /// same `pid` and `started`. This is the label of the dump that ended this one.
+    pub dump: Option<String>,
     pub command: Vec<OsString>,
     /// The ELF file that it runs, on the host.
     pub executable: OsString,
@@ -91,53 +95,5 @@ pub struct JitLogWrite {
     pub code: Vec<Vec<u8>>,
 }
 
-/// A file of finished images. A run may start thousands of programs, so they are read one at a time.
-#[derive(Debug)]
-pub struct ImageLog(File);
-
-impl ImageLog {
-    /// `file` is open for reading and appending.
-    pub fn new(file: File) -> Self {
-        Self(file)
-    }
-
-    pub fn append(&self, image: &Image) -> io::Result<()> {
-        let encoded = postcard::to_stdvec(image).map_err(io::Error::other)?;
-        (&self.0).write_all(&(encoded.len() as u64).to_le_bytes())?;
-        (&self.0).write_all(&encoded)
-    }
-
-    /// The images in the order they ended. One that was cut short is an error, and the last item.
-    pub fn iter(&self) -> Images<'_> {
-        Images { file: &self.0, position: Some(0) }
-    }
-}
-
-pub struct Images<'a> {
-    file: &'a File,
-    position: Option<u64>,
-}
-
-impl Images<'_> {
-    fn read_at(&mut self, position: u64) -> io::Result<Option<Image>> {
-        if position == self.file.metadata()?.len() {
-            return Ok(None);
-        }
-        let mut len = [0; 8];
-        self.file.read_exact_at(&mut len, position)?;
-        let mut encoded = vec![0; u64::from_le_bytes(len) as usize];
-        self.file.read_exact_at(&mut encoded, position + 8)?;
-        let image = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
-        self.position = Some(position + 8 + encoded.len() as u64);
-        Ok(Some(image))
-    }
-}
-
-impl Iterator for Images<'_> {
-    type Item = io::Result<Image>;
-
-    fn next(&mut self) -> Option<io::Result<Image>> {
-        let position = self.position.take()?;
-        self.read_at(position).transpose()
-    }
-}
+/// A run may start thousands of programs, so they are read one at a time, in the order they ended.
+pub type ImageLog = Log<Image>;

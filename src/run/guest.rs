@@ -10,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use cachesim::{CacheSetup, Geometry};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, value_parser};
+use emulator::calls::CallOptions;
 use emulator::{EngineConfig, Tuning};
-use linux::{Config, DEFAULT_EPOCH, DEFAULT_SLICE, MAX_CPUS, Tracing};
+use linux::{CallConfig, Config, DEFAULT_EPOCH, DEFAULT_SLICE, MAX_CPUS, Tracing};
 use recording::{CpuModel, EngineKind, Simulations};
 use symbols::{JitSwitch, jit_switch};
 
@@ -79,6 +80,12 @@ pub struct GuestArgs {
     #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
     #[arg(default_value = "yes", action = ArgAction::Set)]
     instr_at_start: bool,
+    /// Count only inside functions whose names match, with * and ? (repeatable)
+    #[arg(long, value_name = "PATTERN")]
+    toggle_collect: Vec<String>,
+    /// Whether a thread is counted before anything toggles that [default: no with --toggle-collect]
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    collect_at_start: Option<bool>,
     /// Stop after about this many instructions, write the profile and exit with 124
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_instructions: Option<u64>,
@@ -148,7 +155,16 @@ impl GuestArgs {
             instrumented_at_start: self.instr_at_start,
             max_instructions: self.max_instructions,
             tracing,
+            calls: (!self.toggle_collect.is_empty() || self.collect_at_start.is_some())
+                .then(|| self.call_config()),
         })
+    }
+
+    /// How to follow calls, if anything needs that.
+    pub fn call_config(&self) -> CallConfig {
+        let collect_at_start = self.collect_at_start.unwrap_or(self.toggle_collect.is_empty());
+        let options = CallOptions { collect_at_start, shortest_visit: None };
+        CallConfig { options, toggle_patterns: self.toggle_collect.clone(), debug_dirs: Vec::new() }
     }
 
     /// What a profile records of how it was made.
@@ -161,6 +177,12 @@ impl GuestArgs {
         ];
         options.extend(self.clean_env.then(|| ("clean-env", "yes".into())));
         options.extend((!self.instr_at_start).then(|| ("instr-at-start", "no".into())));
+        options.extend(
+            (!self.toggle_collect.is_empty()).then(|| ("toggle-collect", self.toggle_collect.join(" "))),
+        );
+        options.extend(
+            self.collect_at_start.map(|on| ("collect-at-start", if on { "yes" } else { "no" }.into())),
+        );
         options.extend(self.jit_switch().map(|switch| ("jit-names", switch.arguments.join(","))));
         options.extend(self.max_instructions.map(|most| ("max-instructions", most.to_string())));
         let (cpu, simulations, sysroot) = (Some(self.cpu), self.simulations(), config.sysroot.clone());

@@ -1,5 +1,6 @@
 //! `icount run`.
 
+pub mod functions;
 mod guest;
 
 use std::process::ExitCode;

@@ -12,7 +12,7 @@ use report::text::hex;
 use rustc_hash::FxHashMap;
 
 use crate::Search;
-use crate::elf::{DebugFiles, Elf, Functions, Span, mini_debug_info};
+use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
 use crate::jit::is_builtin;
 use crate::store::{Store, Warnings};
 
@@ -193,37 +193,22 @@ fn archive_member(bytes: &[u8], offset: u64) -> Option<(String, Range<usize>)> {
     None
 }
 
-/// A function, or the part of it that lies in a mapping.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NamedRange {
-    /// Guest addresses.
-    pub range: Range<u64>,
-    /// Whether the function starts where `range` does.
-    pub is_entry: bool,
-    /// Demangled, and the same as in a profile.
-    pub name: String,
-}
-
-/// The functions with names in `mapping`, in order of address.
-pub fn functions_in(mapping: &Mapping, search: &Search) -> Vec<NamedRange> {
+/// Visits each piece of a function in `mapping`, in order: its guest addresses, its entry's, and its name.
+pub fn functions_in(mapping: &Mapping, search: &Search, mut visit: impl FnMut(Range<u64>, u64, Name)) {
     let (store, warnings) = (Store::default(), Warnings::default());
     let mut binaries = Binaries::new(search, &store, &warnings);
-    let Contents::Binary { index, to_offset } = binaries.contents_of(mapping, Path::new("")) else {
-        return Vec::new();
-    };
+    let Contents::Binary { index, to_offset } = binaries.contents_of(mapping, Path::new("")) else { return };
     let binary = &binaries.list[index];
-    let mut functions = Vec::new();
     for (segment, offset) in &binary.segments {
-        let to_guest = offset.wrapping_sub(segment.start).wrapping_sub(to_offset);
+        let to_guest =
+            |address: u64| address.wrapping_add(offset.wrapping_sub(segment.start).wrapping_sub(to_offset));
         let mut address = segment.start;
         while let Some(span) = binary.function_at(address).filter(|_| address < segment.end) {
-            let range = address.wrapping_add(to_guest)..span.until.wrapping_add(to_guest);
+            let range = to_guest(address)..to_guest(span.until);
             if (mapping.start..mapping.start + mapping.len).contains(&range.start) {
-                let is_entry = address == span.range.start;
-                functions.extend(span.name.text().map(|name| NamedRange { range, is_entry, name }));
+                visit(range, to_guest(span.range.start), span.name);
             }
             address = span.until;
         }
     }
-    functions
 }

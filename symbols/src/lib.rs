@@ -16,7 +16,8 @@ mod tally;
 
 use std::path::PathBuf;
 
-pub use binaries::{NamedRange, functions_in};
+pub use binaries::functions_in;
+pub use elf::Name;
 pub use jit::{JitSwitch, jit_switch};
 pub use naming::{Detail, profile};
 

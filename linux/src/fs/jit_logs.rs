@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use emulator::{GuestAddr, Memory};
 use recording::{JitLog, JitLogParser, JitLogWrite, JitRecord};
 
-use crate::process::Pid;
+use crate::process::{Pid, Space};
 
 /// A larger entry is dated by its time alone.
 const LARGEST_COPY: usize = 4 << 20;
@@ -47,7 +47,8 @@ impl JitLogs {
     ///
     /// Each starts a new generation of the code that it names, so that the same bytes under a new name are
     /// counted apart. A perf map holds no code, so that is copied here, to tell later which code a line meant.
-    pub fn follow_entries(&mut self, writer: Pid, memory: &mut Memory) {
+    pub fn follow_entries(&mut self, writer: Pid, space: &mut Space) {
+        let Space { memory, engine, .. } = space;
         for (log, write) in self.unread.drain(..) {
             let (log, parser) = &mut self.logs[log];
             let write = &mut log.writes[write];
@@ -65,6 +66,13 @@ impl JitLogs {
                 }
                 if code.is_some() {
                     memory.replace_code(start..GuestAddr(range.end));
+                    let name = match &record {
+                        JitRecord::Line { name, .. } | JitRecord::Load { name, .. } => name,
+                        _ => "",
+                    };
+                    if let Some(tracker) = engine.calls() {
+                        tracker.name_code(start..GuestAddr(range.end), name);
+                    }
                 }
             }
         }

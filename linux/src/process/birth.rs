@@ -7,12 +7,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use emulator::calls::CallTracker;
 use emulator::{EngineError, GUEST_END, GuestAddr, Memory, Registers};
 use loaders::{Command, LoadError, Program, Startup, SysrootChoice};
 use recording::Backing;
 use rustix::fs::Mode;
 
-use super::space::Shape;
+use super::space::{Origin, Shape};
 use super::{Executed, Heritage, Host, Pid, Process, Space, Thread};
 use crate::fs::{self, View};
 use crate::kernel::Kernel;
@@ -33,14 +34,10 @@ pub enum Birth {
         shape: Shape,
         registers: Registers,
         child_tid: GuestAddr,
+        tracker: Option<Box<CallTracker>>,
     },
     /// `stale` is what the host process has mapped, if it was forked for this.
-    Executed {
-        pid: Pid,
-        program: Program,
-        stale: Memory,
-        instrumented: bool,
-    },
+    Executed { pid: Pid, program: Program, stale: Memory, instrumented: bool },
 }
 
 /// A process's view of the file system, as the loader needs it.
@@ -181,14 +178,14 @@ impl Kernel {
     }
 
     fn build_space(&mut self, old: Option<Memory>, birth: Birth) -> Result<Space, EngineError> {
-        let (pid, memory, shape, registers) = match birth {
-            Birth::Forked { pid, mut memory, shape, registers, child_tid } => {
+        let (pid, memory, shape, registers, origin) = match birth {
+            Birth::Forked { pid, mut memory, shape, registers, child_tid, tracker } => {
                 // The new engine has translated nothing.
                 memory.unwatch(&(GuestAddr::NULL..GUEST_END))?;
                 // Linux ignores a bad pointer here too.
                 let _ = memory.write(child_tid, &pid.to_le_bytes());
                 memory.take_code_changes();
-                (pid, memory, shape, registers)
+                (pid, memory, shape, registers, Origin::Forked(tracker))
             }
             Birth::Executed { pid, program, stale, instrumented } => {
                 let mut memory = old.unwrap_or(stale);
@@ -205,10 +202,10 @@ impl Kernel {
                     auxv: loaded.auxv,
                     instrumented,
                 };
-                (pid, memory, shape, loaded.registers)
+                (pid, memory, shape, loaded.registers, Origin::Executed)
             }
         };
-        let mut space = Space::new(self, &self.processes[pid], memory, shape)?;
+        let mut space = Space::new(self, &self.processes[pid], memory, shape, origin)?;
         space.abi.map_kernel_pages(&mut space.memory)?;
         space.add_thread(&mut self.threads[pid], &registers)?;
         Ok(space)

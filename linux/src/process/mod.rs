@@ -1,6 +1,7 @@
 //! Processes and threads, which are records here, and the address spaces that they run in.
 
 mod birth;
+mod calls;
 mod end;
 mod space;
 mod table;
@@ -14,6 +15,7 @@ use emulator::{GuestAddr, ThreadSlot};
 use loaders::Sysroot;
 
 pub use birth::{Birth, NAME_BYTES};
+pub use calls::{Calls, FindFunctions};
 pub use space::Space;
 pub use table::Table;
 pub use timers::{Notify, Timer, TimerClock, Timers};

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 
+use emulator::calls::CallTracker;
 use emulator::{Engine, EngineError, GuestAddr, Memory, Registers};
 use loaders::Layout;
 use recording::{CodeLog, Image, Isa};
@@ -35,18 +36,32 @@ pub struct Shape {
     pub instrumented: bool,
 }
 
+pub enum Origin {
+    /// With the parent's shadow stack, if calls are followed.
+    Forked(Option<Box<CallTracker>>),
+    Executed,
+}
+
 impl Space {
     pub fn new(
         kernel: &Kernel,
         process: &Process,
         memory: Memory,
         shape: Shape,
+        origin: Origin,
     ) -> Result<Self, EngineError> {
         let isa = shape.isa;
         let abi = abi::of(isa);
         let mut engine = kernel.config.engine.start(isa)?;
         engine.set_instrumented(shape.instrumented);
+        let (is_forked, tracker) = match origin {
+            Origin::Forked(inherited) => (true, inherited.map(|tracker| *tracker)),
+            Origin::Executed => (false, kernel.calls.tracker(isa)),
+        };
+        tracker.map(|tracker| engine.track_calls(tracker)).transpose()?;
         let image = Image {
+            is_forked,
+            dump: None,
             pid: process.pid,
             parent_pid: process.parent,
             started: kernel.clock.now,
@@ -59,6 +74,11 @@ impl Space {
         };
         let word_size = isa.pointer_size() as usize;
         Ok(Self { memory, engine, abi, word_size, syscalls: Dispatch::new(abi), shape, image })
+    }
+
+    /// The `pid` and `started` of its images.
+    pub fn identity(&self) -> (u32, u64) {
+        (self.image.pid, self.image.started)
     }
 
     pub fn add_thread(&mut self, thread: &mut Thread, registers: &Registers) -> Result<(), EngineError> {
@@ -86,12 +106,22 @@ impl Space {
 
 impl Kernel {
     /// Hands in the counts of an address space that has no threads left. Its memory is still mapped.
-    pub fn record(&mut self, space: Space) -> Memory {
+    pub fn record(&mut self, mut space: Space) -> Memory {
+        self.store_visits(&mut space, true);
         let image =
             Image { syscalls: space.syscalls.into_counts(), code: space.engine.finish(), ..space.image };
-        if let Err(error) = self.images.append(&image) {
+        self.store_image(&image);
+        space.memory
+    }
+
+    /// Hands in the counts so far of an address space that goes on.
+    pub fn record_part(&mut self, space: &Space, code: CodeLog, dump: Option<String>) {
+        self.store_image(&Image { code, dump, ..space.image.clone() });
+    }
+
+    fn store_image(&mut self, image: &Image) {
+        if let Err(error) = self.images.append(image) {
             self.fail(format!("cannot store the counts in a temporary file: {error}"));
         }
-        space.memory
     }
 }

@@ -52,6 +52,7 @@ impl Task<'_> {
         kernel.instructions += spent;
         kernel.budget -= spent as i64;
         self.spend(spent);
+        self.kernel.store_visits(self.space, false);
         match stop {
             Ok(Stop::Syscall { number, arguments }) => self.begin_syscall(number, arguments),
             Ok(Stop::SliceSpent) => self.trace_slice_end(),
@@ -94,7 +95,7 @@ impl Task<'_> {
             }
             CACHEGRIND_START => self.space.set_instrumented(true),
             CACHEGRIND_STOP => self.space.set_instrumented(false),
-            _ => {}
+            _ => self.answer_callgrind_request(request, first),
         }
     }
 }

@@ -100,6 +100,7 @@ impl Task<'_> {
             return true;
         }
         self.set_registers(&registers);
+        self.note_handler_start(registers.stack_pointer());
         if stack.disarms {
             self.thread().signals.stack = AltStack::default();
         }

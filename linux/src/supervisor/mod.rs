@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
-use recording::{Caveat, Ending, ImageLog, JitLog, Recording};
+use recording::{Caveat, Ending, JitLog, Log, Recording};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
@@ -58,8 +58,17 @@ pub fn run(launch: Launch, progress: &mut dyn FnMut(u64)) -> Result<Recording, R
     let environment = launch.config.environment.clone();
     let failed = |error: io::Error| RunError::Failed(format!("cannot run a worker process: {error}"));
     let images = tempfile::tempfile().or_else(|_| memory_file("icount-images")).map_err(failed)?;
-    let Outcome { ending, caveats, jit_logs } = supervise(launch, &images, progress).map_err(failed)??;
-    Ok(Recording { ending, caveats, environment, images: ImageLog::new(images), jit_logs })
+    let visits = tempfile::tempfile().or_else(|_| memory_file("icount-visits")).map_err(failed)?;
+    let Outcome { ending, caveats, jit_logs } =
+        supervise(launch, [&images, &visits], progress).map_err(failed)??;
+    Ok(Recording {
+        ending,
+        caveats,
+        environment,
+        images: Log::new(images),
+        jit_logs,
+        visits: Log::new(visits),
+    })
 }
 
 fn memory_file(name: &str) -> io::Result<File> {
@@ -68,7 +77,7 @@ fn memory_file(name: &str) -> io::Result<File> {
 
 fn supervise(
     launch: Launch,
-    images: &File,
+    [images, visits]: [&File; 2],
     progress: &mut dyn FnMut(u64),
 ) -> io::Result<Result<Outcome, RunError>> {
     // Holds the configuration on the way in, and the outcome on the way out.
@@ -76,7 +85,8 @@ fn supervise(
     exchange.write_all(&postcard::to_stdvec(launch.config).map_err(io::Error::other)?)?;
     let (line, workers_line) = UnixStream::pair()?;
 
-    let mut passed = vec![exchange.as_raw_fd(), images.as_raw_fd(), workers_line.as_raw_fd()];
+    let mut passed =
+        vec![exchange.as_raw_fd(), images.as_raw_fd(), visits.as_raw_fd(), workers_line.as_raw_fd()];
     passed.extend(launch.trace.as_ref().map(File::as_raw_fd));
     let mut command = Command::new(launch.worker);
     command.arg(WORKER_ARGUMENT).args(passed.iter().map(|fd| OsString::from(fd.to_string())));

@@ -165,7 +165,7 @@ fn write_to(task: &mut Task, fd: i32, segments: &[Segment], offset: Option<i64>,
     let result = task.write_all((fd, &file), segments, flags & RWF_NOWAIT == 0, |kernel, data, done| {
         file.object.write(kernel, data, offset.map(|offset| offset + done))
     });
-    task.kernel.jit_logs.follow_entries(task.pid, &mut task.space.memory);
+    task.kernel.jit_logs.follow_entries(task.pid, task.space);
     task.signal_broken_pipe(result)
 }
 

@@ -176,7 +176,8 @@ fn make_process(task: &mut Task, request: &Request, mut thread: Thread, register
     } else {
         let (host, child_tid) = (reserve_host(task)?, request.pointer(CLONE_CHILD_SETTID, request.child_tid));
         let (memory, shape) = (task.space.memory.clone(), task.space.shape.clone());
-        task.kernel.add_host(host, Birth::Forked { pid, memory, shape, registers, child_tid });
+        let tracker = task.tracker_for_child();
+        task.kernel.add_host(host, Birth::Forked { pid, memory, shape, registers, child_tid, tracker });
         host
     };
     let maker = &task.kernel.processes[task.pid];

@@ -82,6 +82,7 @@ pub fn sigreturn(task: &mut Task) -> SysResult {
     match task.space.abi.pop_signal_frame(&task.space.memory, &mut registers) {
         Ok(resumed) => {
             task.set_registers(&registers);
+            task.note_handler_return();
             task.set_mask(resumed.mask);
             // As in Linux, a stack that is in use or makes no sense leaves the setting as it is.
             let _ = task.thread().signals.stack.change(resumed.stack, registers.stack_pointer());

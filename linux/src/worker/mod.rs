@@ -10,13 +10,14 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::process::ExitCode;
 
-use recording::ImageLog;
+use recording::Log;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 pub use heap::Heap;
 pub use token::{HostId, KEEPER, Token};
 
 use crate::kernel::Kernel;
+use crate::process::{Calls, FindFunctions};
 use crate::supervisor::{Outcome, RunError};
 use crate::trace::Tracer;
 use crate::{Config, Tracing, host};
@@ -27,7 +28,7 @@ pub const WORKER_ARGUMENT: &str = "__worker";
 /// Serves the supervisor that started this process with these `arguments` after [`WORKER_ARGUMENT`].
 ///
 /// The process must have one thread, and [`Heap`] as its global allocator.
-pub fn serve(arguments: impl Iterator<Item = OsString>) -> ExitCode {
+pub fn serve(arguments: impl Iterator<Item = OsString>, find_functions: FindFunctions) -> ExitCode {
     // A panic may leave the shared kernel half changed. The keeper reports the abort.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -35,7 +36,7 @@ pub fn serve(arguments: impl Iterator<Item = OsString>) -> ExitCode {
         std::process::abort();
     }));
     let passed = arguments.filter_map(|number| host::adopt(number.to_str()?.parse().ok()?)).collect();
-    match answer(passed) {
+    match answer(passed, find_functions) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "icount: worker: {error}");
@@ -44,9 +45,9 @@ pub fn serve(arguments: impl Iterator<Item = OsString>) -> ExitCode {
     }
 }
 
-fn answer(passed: Vec<OwnedFd>) -> io::Result<()> {
+fn answer(passed: Vec<OwnedFd>, find_functions: FindFunctions) -> io::Result<()> {
     let mut passed = passed.into_iter().map(File::from);
-    let (Some(mut exchange), Some(images), Some(line)) = (passed.next(), passed.next(), passed.next()) else {
+    let [Some(mut exchange), Some(images), Some(visits), Some(line)] = [(); 4].map(|()| passed.next()) else {
         return Err(io::Error::other("not started by a supervisor"));
     };
     heap::share()?;
@@ -61,7 +62,8 @@ fn answer(passed: Vec<OwnedFd>) -> io::Result<()> {
     files.current = files.maximum;
     let _ = setrlimit(Resource::Nofile, files);
 
-    let outcome = run(Box::new(Kernel::new(config, ImageLog::new(images), line.into(), tracer)));
+    let calls = Calls::new(&config, find_functions, Log::new(visits));
+    let outcome = run(Box::new(Kernel::new(config, Log::new(images), calls, line.into(), tracer)));
     exchange.set_len(0)?;
     exchange.rewind()?;
     exchange.write_all(&postcard::to_stdvec(&outcome).map_err(io::Error::other)?)
