@@ -152,10 +152,16 @@ handler:
   lea 40+17*8(%rdx),%rdi
   call hash
   mov %rax,faults(%rip)
+  xor %ecx,%ecx
+  xchg %rcx,resume(%rip)
+  jrcxz unplanned
   lea _start(%rip),%rax
-  add resume(%rip),%rax
+  add %rcx,%rax
   mov %rax,40+16*8(%rdx)
   ret
+unplanned:
+  mov $1,%edi
+  KERNEL 60
 restorer:
   KERNEL 15
 

@@ -33,7 +33,7 @@ lea data(%rip),%rbx; xlat | movabs %fs:72,%eax | movabs %al,%gs:9 | prefetcht0 M
 movups M,X | movups X,M | paddd X,X | addsd M,X | ucomisd M,X | cvtsi2sd Q,X | movq X,Q | pextrb $3,X,M
 pcmpistri $0x1a,M,X | vmovdqu M,Y | vmovdqu Y,M | vpaddb M,Y,Y | vfmadd231ps M,Y,Y | vptest M,Y | vzeroupper
 vpmovmskb Y,D | vcvtph2ps M,Y | vpermq $I,M,Y | vmaskmovps M,Y,Y | vpmaskmovq Y,Y,M | vmaskmovpd X,X,M
-lea data+I(%rip),%rdi; maskmovdqu X,X | lea data+I(%rip),%rdi; movq Q,%mm1; movq M,%mm2; maskmovq %mm1,%mm2; emms
+lea data+I(%rip),%rdi; maskmovdqu X,X | movq Q,%mm1; movq M,%mm2; lea data+I(%rip),%rdi; maskmovq %mm1,%mm2; emms
 vpsrad $24,Y,%ymm1; lea data+2048(%rip),Z; vpgatherdd %ymm2,I(Z,%ymm1,4),%ymm3
 vpsrlq $56,Y,%ymm9; lea data(%rip),Z; vgatherqps %xmm4,(Z,%ymm9,8),%xmm5
 vpsrad $25,X,%xmm1; vgatherdpd %ymm12,%fs:2048(,%xmm1,8),%ymm0

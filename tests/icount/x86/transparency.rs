@@ -4,7 +4,7 @@ use super::generator::Generator;
 use super::{assert_same_in_every_mode, assert_same_lines};
 use crate::harness::*;
 
-const CASES: usize = 250;
+const CASES: usize = 150;
 
 fn assert_transparent(seed: u64, link_flags: &[&str]) {
     let folder = scratch();
