@@ -10,6 +10,7 @@ mod outputs;
 mod report;
 mod run;
 mod terminal;
+mod verify;
 mod viewing;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Diff(diff::Args),
     /// Add profiles together
     Merge(merge::Args),
+    /// Run a program twice and say whether, and where, the runs differ
+    Verify(verify::Args),
     /// Run the benchmarks of icount.toml and compare them with their baselines
     Check(check::Args),
     /// Print a completion script for a shell
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Annotate(args) => annotate::main(&args),
         Command::Diff(args) => diff::main(&args),
         Command::Merge(args) => merge::main(&args),
+        Command::Verify(args) => verify::main(&args),
         Command::Check(args) => check::main(&args),
         Command::Completions(args) => manuals::completions(&args, Cli::command()),
         Command::Man => manuals::man(Cli::command()),

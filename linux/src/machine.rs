@@ -14,7 +14,7 @@ pub const FIRST_PID: u32 = 24_301;
 pub const SUPERVISOR_PID: u32 = FIRST_PID - 1;
 pub const INIT_PID: u32 = 1;
 pub const PID_LIMIT: u32 = 1 << 22;
-pub const MAX_THREADS: usize = 32_768;
+pub const MAX_THREADS: usize = 10_000;
 pub const MAX_PROCESSES: usize = 4096;
 pub const MAX_CPUS: u32 = 1024;
 

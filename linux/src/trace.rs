@@ -110,7 +110,10 @@ impl Task<'_> {
             Shown::Int => arguments.take::<i32>().to_string(),
             Shown::Long => arguments.take::<i64>().to_string(),
             Shown::Wide => arguments.take::<Wide>().0.to_string(),
-            Shown::Mode => format!("0{:o}", arguments.take::<u32>()),
+            Shown::Mode => match arguments.take::<u32>() {
+                0 => "0".into(),
+                mode => format!("0{mode:o}"),
+            },
             Shown::Bits => format!("{:#x}", arguments.take::<u32>()),
             Shown::Ptr | Shown::Out => arguments.take::<GuestAddr>().to_string(),
             Shown::Path => self.show_string(arguments.take()),

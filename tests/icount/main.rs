@@ -2,6 +2,7 @@
 
 mod decisions;
 mod harness;
+mod kernel;
 mod names;
 mod oracles;
 mod x86;

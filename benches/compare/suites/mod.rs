@@ -1,5 +1,6 @@
 //! The suites, a file each.
 
+mod kernel;
 mod names;
 mod reports;
 mod speed;
@@ -11,5 +12,11 @@ use crate::suite::Suite;
 
 type MakeSuite = fn(&Setup) -> Result<Suite>;
 
-pub const ALL: &[(&str, MakeSuite)] =
-    &[("speed", speed::suite), ("names", names::suite), ("reports", reports::suite)];
+pub const ALL: &[(&str, MakeSuite)] = &[
+    ("speed", speed::suite),
+    ("threads", kernel::threads),
+    ("processes", kernel::processes),
+    ("sleep", kernel::sleep),
+    ("names", names::suite),
+    ("reports", reports::suite),
+];

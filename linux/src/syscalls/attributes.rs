@@ -5,9 +5,9 @@ use rustix::fs::{AtFlags, FallocateFlags, Gid, Mode, OFlags, Timespec, Timestamp
 use rustix::fs::{UTIME_NOW, UTIME_OMIT};
 
 use super::{Argument, Arguments, Wide};
-use crate::errno::{E2BIG, EBADF, EINVAL, ENODATA, EOPNOTSUPP, ESPIPE, Result, SysResult, require};
+use crate::errno::{E2BIG, EBADF, EINVAL, ENODATA, EOPNOTSUPP, EPERM, ESPIPE, Result, SysResult, require};
 use crate::fs::{AT_FDCWD, Place};
-use crate::machine::NANOS_PER_SECOND;
+use crate::machine::{GROUP_ID, NANOS_PER_SECOND};
 use crate::sched::Time;
 use crate::task::Task;
 
@@ -31,14 +31,15 @@ pub fn fchmod(task: &mut Task, fd: i32, mode: u32) -> SysResult {
     change_mode(&Place::Open(task.file(fd)?), mode)
 }
 
-fn change_owner(task: &Task, place: &Place, user: u32, group: u32) -> SysResult {
+fn change_owner(task: &mut Task, place: &Place, user: u32, group: u32) -> SysResult {
     let path = match place {
         Place::Open(file) if file.object.on_disk().is_none() => return Ok(0),
         place => place.on_host()?,
     };
     // The guest is an ordinary user, even if icount's is root.
-    path.stat()?;
-    super::identity::keep_ids(crate::machine::USER_ID, &[user])?;
+    let status = task.kernel.status_of(place)?;
+    let keeps_group = [u32::MAX, GROUP_ID, status.group].contains(&group);
+    require(keeps_group && (user == u32::MAX || user == status.owner), EPERM)?;
     let (user, group) = task.kernel.inodes.host_owner(user, group);
     let (user, group) =
         ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));

@@ -15,7 +15,6 @@ const CAPABILITY_VERSION: u32 = 0x2008_0522;
 impl Task<'_> {
     /// Zero is the caller.
     pub(super) fn thread_by_id(&mut self, tid: Tid) -> Result<&mut Thread> {
-        require(tid as i32 >= 0, EINVAL)?;
         self.kernel.threads.get_mut(if tid == 0 { self.tid } else { tid }).ok_or(ESRCH)
     }
 

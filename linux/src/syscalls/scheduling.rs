@@ -101,6 +101,7 @@ pub fn priority_bound(policy: i32, realtime: u64) -> SysResult {
 }
 
 pub fn sched_getscheduler(task: &mut Task, tid: Tid) -> SysResult {
+    require(tid as i32 >= 0, EINVAL)?;
     Ok(task.thread_by_id(tid)?.policy as u64)
 }
 
