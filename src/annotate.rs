@@ -19,7 +19,7 @@ const MOST_INSTRUCTIONS: usize = 120;
   icount annotate profile.json parse_line -I ~/src/project
   icount annotate profile.json buildTree --asm --show Ir")]
 pub struct Args {
-    /// A profile from --json, or any Cachegrind file
+    /// A profile from --json, or any Cachegrind or Callgrind file
     file: PathBuf,
     /// A function's name, or part of one [default: the ten costliest]
     function: Option<String>,
@@ -41,9 +41,8 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     if let (Some(pattern), []) = (&args.function, &functions[..]) {
         bail!("{file}: no function that ran has `{pattern}` in its name");
     }
-    let has_code = functions.iter().all(|function| !function.code.is_empty());
     ensure!(
-        has_code || !args.asm,
+        profile.has_code() || !args.asm,
         "{file}: this profile records no instructions; one from `icount run --json FILE` does"
     );
 
@@ -52,7 +51,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let total = metrics.leading().of(&profile.totals());
     let (mut sources, mut disassembler) = (args.sources.for_profile(&args.file), Disassembler::new(&profile));
     terminal::print(|style, out| {
-        for function in shown {
+        for function in shown.iter().map(|&index| &profile.functions[index]) {
             let excerpts = match args.asm {
                 true => Vec::from_iter(disassembler.excerpt(function, metrics.leading(), most_instructions)),
                 false => sources.excerpts(&profile, function),

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use report::compare::{Diff, Limit, LimitCheck, Substitution, difference, make_comparable};
 use report::formats::{Keep, read};
-use report::views::DiffView;
+use report::views::{DiffView, Flame};
 
-use crate::viewing::{Columns, Rows, SourceArgs, save, save_profile};
+use crate::viewing::{Columns, NO_STACKS, Rows, SourceArgs, save, save_profile};
 use crate::{exit, terminal};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ use crate::{exit, terminal};
   icount diff before.json after.json --limit Ir=1% --limit Dw=5000 --markdown
   icount diff before.out after.out -o change.out --mod-filename 's/v[0-9]/vN/'")]
 pub struct Args {
-    /// A profile from --json, or any Cachegrind file
+    /// A profile from --json, or any Cachegrind or Callgrind file
     old: PathBuf,
     new: PathBuf,
     /// Exit with 1 if EVENT grew by more than this: Ir=1% or Ir=5000 (repeatable)
@@ -32,6 +32,9 @@ pub struct Args {
     /// Print every change as JSON, for scripts
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
+    /// Print each stack with its old and new cost, for flame graph tools
+    #[arg(long, conflicts_with_all = ["markdown", "json"])]
+    folded: bool,
     /// Also write a page with charts, a searchable table, source and assembly
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -77,9 +80,14 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             [(&old, args.sources.for_profile(&args.old)), (&new, args.sources.for_profile(&args.new))];
         save(page, |out| report::html::write_diff(&view, sides, out))?;
     }
-    terminal::print(|style, out| match (args.json, args.markdown) {
-        (true, _) => view.write_json(out),
-        (_, true) => view.write_markdown(out),
+    let flame = args
+        .folded
+        .then(|| Flame::of_change([&old, &new], &diff, metrics.leading()).context(NO_STACKS))
+        .transpose()?;
+    terminal::print(|style, out| match flame {
+        Some(flame) => flame.write_folded(out),
+        _ if args.json => view.write_json(out),
+        _ if args.markdown => view.write_markdown(out),
         _ => view.write(style, out),
     })?;
     Ok(if checks.iter().any(LimitCheck::is_exceeded) { exit::DIFFERS.into() } else { ExitCode::SUCCESS })

@@ -127,7 +127,7 @@ pub struct Profile(report::Profile);
 pub struct Function<'a>(&'a report::Profile, &'a report::Function);
 
 impl Profile {
-    /// Reads icount's JSON or any Cachegrind file.
+    /// Reads icount's JSON or any Cachegrind or Callgrind file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         formats::read(path.as_ref(), formats::Keep::Functions)
             .map(Self)
@@ -152,7 +152,7 @@ impl Profile {
     /// The functions that ran, costliest first.
     pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
         let sorted = report::annotate::find_functions(&self.0, None, Metrics::all(&self.0.events).leading());
-        sorted.into_iter().map(|function| Function(&self.0, function))
+        sorted.into_iter().map(|index| Function(&self.0, &self.0.functions[index]))
     }
 
     /// What changed from this profile to `new`. Fails if their model versions, CPUs, caches or events differ.

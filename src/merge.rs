@@ -16,7 +16,7 @@ use crate::viewing::save_profile;
   icount merge cachegrind.out.* -o all.out
   icount merge first.json second.json -o both.json")]
 pub struct Args {
-    /// Profiles from --json, or any Cachegrind files
+    /// Profiles from --json, or any Cachegrind or Callgrind files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Where the sum goes: as JSON if the name ends in .json, otherwise as a Cachegrind file

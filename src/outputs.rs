@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use recording::{CpuModel, MODEL_VERSION, Recording, Simulations};
-use report::formats::{check_writable, write_cachegrind, write_json, write_whole};
+use report::formats::{
+    CallgrindHeader, check_writable, write_cachegrind, write_callgrind, write_json, write_whole,
+};
 use report::text::{grouped, printable};
 use report::views::{Style, Tone, write_summary};
 use report::{InstructionSet, Profile};
@@ -25,6 +27,12 @@ pub struct OutputArgs {
     /// Also write the full profile: by instruction, inlined call, object, thread and process
     #[arg(long, value_name = "FILE")]
     json: Option<OsString>,
+    /// Track calls, so that the summary and --json have inclusive costs, callers and stacks
+    #[arg(long)]
+    calls: bool,
+    /// Track calls, and also write them as a Callgrind file
+    #[arg(long, value_name = "FILE")]
+    callgrind: Option<OsString>,
     /// Look for debug files and unstripped copies here too (repeatable)
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -48,28 +56,49 @@ pub struct RunSettings {
 pub struct Outputs {
     cachegrind: PathBuf,
     json: Option<PathBuf>,
+    callgrind: Option<PathBuf>,
     debug_dirs: Vec<PathBuf>,
     quiet: bool,
 }
 
 impl OutputArgs {
+    pub fn wants_calls(&self) -> bool {
+        self.calls || self.callgrind.is_some()
+    }
+
     pub fn prepare(&self) -> Result<Outputs> {
         let writable = |pattern: &OsStr| {
             let path = expand(pattern).with_context(|| format!("bad output name {}", pattern.display()))?;
             check_writable(&path).with_context(|| format!("cannot write {}", path.display()))?;
             anyhow::Ok(path)
         };
-        let (cachegrind, json) = (writable(&self.out)?, self.json.as_deref().map(writable).transpose()?);
-        let is_shared = json.as_ref() == Some(&cachegrind) && !cachegrind.starts_with("/dev");
-        ensure!(!is_shared, "--out and --json both name {}", cachegrind.display());
+        let optional = |pattern: &Option<OsString>| pattern.as_deref().map(writable).transpose();
+        let outputs = Outputs {
+            cachegrind: writable(&self.out)?,
+            json: optional(&self.json)?,
+            callgrind: optional(&self.callgrind)?,
+            debug_dirs: self.debug_dir.clone(),
+            quiet: self.quiet,
+        };
+        for path in outputs.paths().filter(|path| !path.starts_with("/dev")) {
+            ensure!(
+                outputs.paths().filter(|other| *other == path).count() == 1,
+                "two outputs are both {}",
+                path.display()
+            );
+        }
         for folder in &self.debug_dir {
             folder.read_dir().with_context(|| format!("cannot read --debug-dir {}", folder.display()))?;
         }
-        Ok(Outputs { cachegrind, json, debug_dirs: self.debug_dir.clone(), quiet: self.quiet })
+        Ok(outputs)
     }
 }
 
 impl Outputs {
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.cachegrind].into_iter().chain(&self.json).chain(&self.callgrind)
+    }
+
     /// Writes the files and the summary. `started` is when icount did.
     pub fn write(&self, recording: Recording, settings: &RunSettings, started: Instant) -> Result<Profile> {
         let detail = if self.json.is_some() { Detail::Full } else { Detail::Lines };
@@ -78,9 +107,13 @@ impl Outputs {
             write_whole(path, |out| format(&profile, out))
                 .with_context(|| format!("cannot write {}", path.display()))
         };
-        // If one file fails, the other and the summary may still save the run.
+        // If one file fails, the others and the summary may still save the run.
         let saved = save(&self.cachegrind, write_cachegrind);
         let saved = saved.and(self.json.as_ref().map_or(Ok(()), |path| save(path, write_json)));
+        let whole_run = |profile: &Profile, out: &mut dyn Write| {
+            write_callgrind(profile, &CallgrindHeader::default(), out)
+        };
+        let saved = saved.and(self.callgrind.as_ref().map_or(Ok(()), |path| save(path, whole_run)));
         terminal::remark(|style, out| {
             if !self.quiet {
                 writeln!(out)?;
@@ -107,7 +140,7 @@ impl Outputs {
         for note in &profile.run.notes {
             writeln!(out, "{}", printable(note))?;
         }
-        let paths = [&self.cachegrind].into_iter().chain(&self.json).map(|path| path.to_string_lossy());
+        let paths = self.paths().map(|path| path.to_string_lossy());
         let seconds = started.elapsed().as_secs_f64();
         let speed = grouped((profile.totals()[0] as f64 / seconds / 1e6) as i128);
         writeln!(out, "Profile: {}", style.paint(Tone::Strong, &paths.collect::<Vec<_>>().join(", ")))?;
@@ -122,8 +155,14 @@ pub fn profile(recording: Recording, settings: &RunSettings) -> Result<Profile> 
 
 fn name(recording: Recording, settings: &RunSettings, debug_dirs: &[PathBuf], detail: Detail) -> Profile {
     let search = Search { debug_dirs: debug_dirs.to_vec(), sysroot: settings.sysroot.clone() };
-    let mut profile = symbols::profile(recording, &settings.simulations.events(), &search, detail);
-    let cpu = match profile.objects.first().map(|object| object.isa) {
+    let (mut profile, _) = symbols::profile(recording, &settings.simulations.events(), &search, detail);
+    describe(&mut profile, settings);
+    profile
+}
+
+/// Records the run's command and settings in its profile.
+pub fn describe(profile: &mut Profile, settings: &RunSettings) {
+    let cpu = match profile.objects.first().and_then(|object| object.isa) {
         Some(InstructionSet::Aarch64) => "aarch64",
         Some(InstructionSet::Arm) => "armv7",
         Some(InstructionSet::X86_64) | None => settings.cpu.unwrap_or_default().name(),
@@ -135,7 +174,6 @@ fn name(recording: Recording, settings: &RunSettings, debug_dirs: &[PathBuf], de
         machine.chain(caches.map(|(name, cache)| (name, cache.to_string()))).chain(settings.options.clone());
     profile.run.settings = all.map(|(name, value)| (name.into(), value)).collect();
     profile.run.command = settings.command.join(" ".as_ref()).to_string_lossy().into();
-    profile
 }
 
 /// Replaces `%p`, `%q{VAR}` and `%%`, as Valgrind does.

@@ -8,6 +8,9 @@ use report::annotate::Sources;
 use report::formats::{write_cachegrind, write_json, write_whole};
 use report::{Metrics, Profile};
 
+pub const NO_STACKS: &str =
+    "there are no stacks here; a profile from `icount run --calls --json FILE` has them";
+
 #[derive(clap::Args)]
 pub struct Columns {
     /// The events to show; Cycles is one where caches were simulated [default: all]

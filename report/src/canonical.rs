@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Function, InlinedCall, Profile};
+use crate::{Costs, Function, InlinedCall, Profile, Stack};
 
 /// Sorts `items`, folds those that compare equal, and gives the new index of each old one.
 fn sort_and_fold<T>(
@@ -48,6 +48,7 @@ impl Profile {
             function.object = function.object.map(|object| objects[object as usize]);
             function.lines.iter_mut().for_each(|line| line.file = files[line.file as usize]);
             function.code.iter_mut().for_each(|code| code.file = files[code.file as usize]);
+            function.calls.iter_mut().for_each(|call| call.file = files[call.file as usize]);
         }
 
         let identity =
@@ -55,8 +56,18 @@ impl Profile {
         let functions = sort_and_fold(&mut self.functions, identity, |kept, function| {
             kept.lines.extend(function.lines);
             kept.code.extend(function.code);
+            kept.calls.extend(function.calls);
         });
         for function in &mut self.functions {
+            function.calls.iter_mut().for_each(|call| call.callee = functions[call.callee as usize]);
+            sort_and_add(
+                &mut function.calls,
+                |call| (call.file, call.line, call.callee),
+                |a, b| {
+                    a.count = a.count.saturating_add(b.count);
+                    a.inclusive += &b.inclusive;
+                },
+            );
             sort_and_add(&mut function.lines, |line| (line.file, line.line), |a, b| a.costs += &b.costs);
             sort_and_add(
                 &mut function.code,
@@ -68,7 +79,31 @@ impl Profile {
             thread.functions.iter_mut().for_each(|(function, _)| *function = functions[*function as usize]);
             sort_and_add(&mut thread.functions, |(function, _)| *function, |a, b| a.1 += &b.1);
         }
+        self.stacks.iter_mut().for_each(|stack| stack.function = functions[stack.function as usize]);
+        self.sort_stacks();
         self.renumber_inlined_calls();
+    }
+
+    /// Adds up equal stacks, and lists them depth first, with siblings in the order of their functions.
+    fn sort_stacks(&mut self) {
+        let old = std::mem::take(&mut self.stacks);
+        let mut children: FxHashMap<Option<u32>, Vec<u32>> = FxHashMap::default();
+        old.iter().zip(0..).for_each(|(stack, index)| children.entry(stack.parent).or_default().push(index));
+        // Old stacks that are one new stack, and the parent of that.
+        let mut waiting: Vec<(Vec<u32>, Option<u32>)> = Vec::new();
+        let mut next = (children.remove(&None).unwrap_or_default(), None);
+        loop {
+            let function = |index: &u32| old[*index as usize].function;
+            next.0.sort_by_key(function);
+            waiting.extend(
+                next.0.chunk_by(|a, b| function(a) == function(b)).rev().map(|same| (same.to_vec(), next.1)),
+            );
+            let Some((same, parent)) = waiting.pop() else { return };
+            let own = Costs::sum(self.events.len(), same.iter().map(|&index| &old[index as usize].own));
+            let below = same.iter().filter_map(|&index| children.remove(&Some(index))).flatten().collect();
+            next = (below, Some(self.stacks.len() as u32));
+            self.stacks.push(Stack { parent, function: function(&same[0]), own });
+        }
     }
 
     /// Numbers the calls in the order that the sorted code first needs them, callers first.

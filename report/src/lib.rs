@@ -4,6 +4,7 @@
 //! programs, so each output escapes them in its own way.
 
 pub mod annotate;
+mod calls;
 mod canonical;
 pub mod compare;
 mod costs;
@@ -16,6 +17,6 @@ pub mod views;
 
 pub use costs::{Costs, Metric, Metrics};
 pub use profile::{
-    CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind, Process,
-    Profile, Run, Thread, Tier, UNKNOWN,
+    Call, CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind,
+    Process, Profile, Run, Stack, Thread, Tier, UNKNOWN,
 };

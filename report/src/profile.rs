@@ -24,6 +24,10 @@ pub struct Profile {
     pub functions: Vec<Function>,
     pub inlined: Vec<InlinedCall>,
     pub processes: Vec<Process>,
+    /// Summed over all threads, and in depth-first order. Empty unless calls were tracked.
+    pub stacks: Vec<Stack>,
+    /// Whether some stacks were too deep or too many, and count as one of their beginnings.
+    pub stacks_are_folded: bool,
 }
 
 /// The inputs of a run, and what is known of it as a whole.
@@ -50,7 +54,8 @@ pub struct Run {
 pub struct Object {
     pub path: String,
     pub kind: ObjectKind,
-    pub isa: InstructionSet,
+    /// A Callgrind file does not say.
+    pub isa: Option<InstructionSet>,
     pub build_id: Option<String>,
 }
 
@@ -86,6 +91,28 @@ pub struct Function {
     /// The same costs as `lines`, by instruction. Empty unless the profile is a full one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<Instruction>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+}
+
+/// The calls from one line to one function.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Call {
+    pub file: u32,
+    pub line: u32,
+    pub callee: u32,
+    pub count: u64,
+    /// Leaves out calls made while the callee was on the stack already, which an outer call includes.
+    pub inclusive: Costs,
+}
+
+/// The stack `parent` with `function` on top.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Stack {
+    pub parent: Option<u32>,
+    pub function: u32,
+    /// What was spent with exactly this stack.
+    pub own: Costs,
 }
 
 /// How a language runtime ran a function.
@@ -182,6 +209,11 @@ impl Profile {
         }
     }
 
+    /// Whether it records the instructions behind its costs.
+    pub fn has_code(&self) -> bool {
+        self.functions.iter().all(|function| function.lines.is_empty() || !function.code.is_empty())
+    }
+
     pub fn is_generated(&self, function: &Function) -> bool {
         match self.object_of(function) {
             Some(object) => object.kind == ObjectKind::Jit,
@@ -220,7 +252,10 @@ impl Function {
     }
 
     pub(crate) fn is_placeholder(name: &str) -> bool {
-        name == UNKNOWN || name.starts_with("[jit 0x") || Self::object_in_name(name).is_some()
+        name == UNKNOWN
+            || name.starts_with("0x")
+            || name.starts_with("[jit 0x")
+            || Self::object_in_name(name).is_some()
     }
 }
 

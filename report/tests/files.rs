@@ -30,7 +30,7 @@ fn random_profile(random: &mut fastrand::Rng) -> Profile {
         ["f", "f.part.1", "f.part.2", "a|b = c%20", "</script>", "é", "[jit 0x10]", "z.so+0x20"];
     let name = |random: &mut fastrand::Rng| String::from(NAMES[random.usize(..NAMES.len())]);
     let object =
-        |path| Object { path, kind: ObjectKind::Library, isa: InstructionSet::X86_64, build_id: None };
+        |path| Object { path, kind: ObjectKind::Library, isa: Some(InstructionSet::X86_64), build_id: None };
     let call = |name, caller| InlinedCall { name, call_file: 1, call_line: 2, caller };
     let mut profile = Profile {
         events: vec!["Ir".into(), "Dr".into()],

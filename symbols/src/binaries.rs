@@ -13,8 +13,12 @@ use rustc_hash::FxHashMap;
 
 use crate::Search;
 use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
+use crate::dwarf::covered_by_lines;
 use crate::jit::is_builtin;
 use crate::store::{Store, Warnings};
+
+/// With less than a byte of line table for this many of code, most of the code has no lines.
+const SPARSE_LINES: u64 = 32;
 
 pub struct Binary<'a> {
     pub elf: Elf<'a>,
@@ -22,7 +26,8 @@ pub struct Binary<'a> {
     /// The executable segments: their link-time addresses, and where they start in the file.
     segments: Vec<(Range<u64>, u64)>,
     functions: Functions<'a>,
-    pub has_lines: bool,
+    /// The addresses that may have source lines, in order.
+    with_lines: Vec<Range<u64>>,
     /// Where its symbols say that it has V8's builtins.
     pub builtins: Option<Range<u64>>,
 }
@@ -41,9 +46,19 @@ impl<'a> Binary<'a> {
         let code: Vec<Range<u64>> = segments.iter().map(|(range, _)| range.clone()).collect();
         let tables: Vec<&Elf> = [&elf].into_iter().chain(&separate_debug).chain(&mini).collect();
         let functions = Functions::new(&elf, &tables, &code);
-        let has_lines = tables.iter().any(|table| table.has_section(".debug_line"));
         let builtins = functions.extent_of(is_builtin);
-        Self { elf, separate_debug, segments, functions, has_lines, builtins }
+        let mut binary = Self { elf, separate_debug, segments, functions, with_lines: Vec::new(), builtins };
+        // Counts by address are costly, and a large program often has lines only for a library or two in it.
+        let line_bytes = binary.debug().section_len(".debug_line");
+        let is_sparse = line_bytes * SPARSE_LINES < code.iter().map(|range| range.end - range.start).sum();
+        binary.with_lines =
+            if is_sparse || line_bytes == 0 { covered_by_lines(binary.debug(), files) } else { code };
+        binary
+    }
+
+    pub fn may_have_lines(&self, code: &Range<u64>) -> bool {
+        let first = self.with_lines.partition_point(|range| range.end <= code.start);
+        self.with_lines.get(first).is_some_and(|range| range.start < code.end)
     }
 
     /// The file that has its DWARF, if any has.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use cachesim::Counts;
-use recording::{Backing, Image, Mapping, Stretch};
+use recording::{Backing, CallGraph, Image, Mapping, PlaceId, Stretch};
 use report::{CodeBytes, Costs, Function, JIT, Object};
 use rustc_hash::FxHashMap;
 
@@ -41,6 +41,8 @@ struct CopiedCode {
 pub struct ImageNamer<'g, 'a> {
     all: &'g mut Gathered<'a>,
     image: &'g Image,
+    /// Which profile each thread belongs to.
+    groups: &'g [u32],
     contents: FxHashMap<u32, Contents>,
     dating: Dating<'a>,
     /// Entries for code in binaries, which is how a stripped V8's builtins get names. By link-time address.
@@ -49,14 +51,27 @@ pub struct ImageNamer<'g, 'a> {
     copies: FxHashMap<u32, CopiedCode>,
     /// The generated function that was last looked up: its entry, or else its mapping.
     last_generated: Option<(Result<*const Entry, u32>, u32)>,
+    /// The stint that was last looked up, with its mapping and addresses.
+    last_stint: Option<(u32, Range<u64>, Stint)>,
     /// By thread and function.
     spent: FxHashMap<(u32, u32), Counts>,
 }
 
 impl<'g, 'a> ImageNamer<'g, 'a> {
-    pub fn new(all: &'g mut Gathered<'a>, image: &'g Image) -> Self {
+    pub fn new(all: &'g mut Gathered<'a>, image: &'g Image, groups: &'g [u32]) -> Self {
         let (contents, dating, announced, copies, spent) = Default::default();
-        Self { all, image, contents, dating, announced, copies, last_generated: None, spent }
+        Self {
+            all,
+            image,
+            groups,
+            last_stint: None,
+            contents,
+            dating,
+            announced,
+            copies,
+            last_generated: None,
+            spent,
+        }
     }
 
     /// Gives what each thread spent in each function, if the profile is to be a full one.
@@ -70,6 +85,9 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             if let Some(mapping) = self.image.code.mappings().get(&stretch.mapping) {
                 self.add(&stretch, mapping);
             }
+        }
+        if let Some(graph) = &self.image.code.calls {
+            self.add_calls(graph);
         }
         let mut threads = vec![Vec::new(); self.image.threads.len()];
         for ((thread, function), counts) in &self.spent {
@@ -143,47 +161,21 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             copies.into_iter().map(|(id, range)| (id, CopiedCode { range, binary, original })).collect();
     }
 
+    fn turn_to(&mut self, thread: u32) {
+        let group = self.groups.get(thread as usize).copied().unwrap_or(0);
+        if std::mem::replace(&mut self.all.tally.group, group) != group {
+            (self.last_generated, self.last_stint) = (None, None);
+        }
+    }
+
     fn add(&mut self, stretch: &Stretch, mapping: &Mapping) {
-        let is_full = self.all.detail == Detail::Full;
-        let (mut stint, mut until) = (Stint::Generated(Neighbours::default()), 0);
+        self.turn_to(stretch.thread);
+        // What is known of generated code holds for one stretch only.
+        self.last_stint.take_if(|(_, _, stint)| matches!(stint, Stint::Generated(_)));
         let mut last: Option<(Site, usize)> = None;
         for (address, instruction) in stretch.located().filter(|(_, it)| !it.counts.is_zero()) {
-            if address >= until {
-                (stint, until) = self.stint_at(stretch, mapping, address);
-            }
-            let mut bytes = stretch.bytes_at(address, instruction.len);
-            let mut site = match stint {
-                Stint::InBinary { binary, function, to_link, has_lines } => {
-                    let address = address.wrapping_add(to_link);
-                    if is_full && bytes.is_empty() {
-                        let code = self.all.binaries.list[binary].code_at(address);
-                        bytes = code.get(..instruction.len.into()).unwrap_or(code);
-                    }
-                    let address = if is_full || has_lines { address } else { 0 };
-                    Site { function, address, file: UNKNOWN_FILE, ..Site::default() }
-                }
-                Stint::Lost { function } => {
-                    let address = if is_full { address - mapping.start + mapping.offset } else { 0 };
-                    Site { function, address, file: UNKNOWN_FILE, ..Site::default() }
-                }
-                Stint::Generated(neighbours) => {
-                    let entry = self.dating.entry_for(neighbours, address, bytes);
-                    let row = entry.and_then(|entry| entry.line_at(address));
-                    let (file, line) =
-                        row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
-                    let function = self.generated_function(entry, mapping);
-                    Site {
-                        function,
-                        address: if is_full { address } else { 0 },
-                        file,
-                        line,
-                        ..Site::default()
-                    }
-                }
-            };
-            if is_full {
-                site.address |= u64::from(stretch.thumb);
-                site.bytes = CodeBytes::new(bytes);
+            let site = self.site_at(stretch, mapping, address, instruction.len);
+            if self.all.detail == Detail::Full {
                 *self.spent.entry((stretch.thread, site.function)).or_default() += &instruction.counts;
             }
             let index =
@@ -191,6 +183,76 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             last = Some((site, index));
             self.all.tally.add(index, &instruction.counts);
         }
+    }
+
+    fn add_calls(&mut self, graph: &CallGraph) {
+        let mut sites: FxHashMap<(u32, PlaceId), Option<(usize, u32)>> = FxHashMap::default();
+        // The index and the function of a place's site.
+        let mut site_of = |namer: &mut Self, thread: u32, place: PlaceId| {
+            namer.turn_to(thread);
+            *sites.entry((namer.all.tally.group, place)).or_insert_with(|| {
+                let stretch = graph.places.get(&place)?;
+                let mapping = namer.image.code.mappings().get(&stretch.mapping)?;
+                namer.last_stint = None;
+                let site = namer.site_at(stretch, mapping, stretch.start, stretch.instructions.first()?.len);
+                Some((namer.all.tally.site(site), site.function))
+            })
+        };
+        for calls in &graph.calls {
+            if let [Some((site, _)), Some((_, callee))] =
+                [calls.site, calls.callee].map(|it| site_of(self, calls.thread, it))
+            {
+                self.all.tally.add_calls(site, callee, calls.count, &calls.inclusive);
+            }
+        }
+        let mut indexes: Vec<Option<u32>> = Vec::new();
+        for stack in &graph.stacks {
+            let parent = stack.parent.and_then(|parent| *indexes.get(parent as usize)?);
+            let function = site_of(self, stack.thread, stack.function).map(|(_, function)| function);
+            indexes.push(function.map(|function| self.all.tally.add_stack(parent, function, &stack.own)));
+        }
+        let names =
+            sites.iter().filter_map(|(&(_, place), site)| Some((place, self.all.tally.name((*site)?.1))));
+        self.all.places.add(self.image, names);
+    }
+
+    fn site_at(&mut self, stretch: &Stretch, mapping: &Mapping, address: u64, len: u8) -> Site {
+        let stint = match &self.last_stint {
+            Some((id, range, stint)) if *id == mapping.id && range.contains(&address) => *stint,
+            _ => {
+                let (stint, until) = self.stint_at(stretch, mapping, address);
+                self.last_stint = Some((mapping.id, address..until, stint));
+                stint
+            }
+        };
+        let is_full = self.all.detail == Detail::Full;
+        let mut bytes = stretch.bytes_at(address, len);
+        let mut site = Site { file: UNKNOWN_FILE, ..Site::default() };
+        let mut tells_apart = is_full;
+        (site.function, site.address) = match stint {
+            Stint::InBinary { binary, function, to_link, has_lines } => {
+                let address = address.wrapping_add(to_link);
+                if is_full && bytes.is_empty() {
+                    let code = self.all.binaries.list[binary].code_at(address);
+                    bytes = code.get(..len.into()).unwrap_or(code);
+                }
+                tells_apart |= has_lines;
+                (function, address)
+            }
+            Stint::Lost { function } => (function, address - mapping.start + mapping.offset),
+            Stint::Generated(neighbours) => {
+                let entry = self.dating.entry_for(neighbours, address, bytes);
+                let row = entry.and_then(|entry| entry.line_at(address));
+                (site.file, site.line) =
+                    row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
+                (self.generated_function(entry, mapping), address)
+            }
+        };
+        site.address = if tells_apart { site.address | u64::from(stretch.thumb) } else { 0 };
+        if is_full {
+            site.bytes = CodeBytes::new(bytes);
+        }
+        site
     }
 
     /// The stint at `address`, and where it ends.
@@ -259,7 +321,7 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 tally.function(key, UNKNOWN_FILE, || (own_object(), span.name.text().ok_or_else(placeholder)))
             }
         };
-        let (to_link, has_lines) = (linked.wrapping_sub(address), binary.has_lines);
+        let (to_link, has_lines) = (linked.wrapping_sub(address), binary.may_have_lines(&span.range));
         Some((Stint::InBinary { binary: index, function, to_link, has_lines }, address + (until - linked)))
     }
 

@@ -13,13 +13,15 @@ mod jit;
 mod naming;
 mod store;
 mod tally;
+mod trace;
 
 use std::path::PathBuf;
 
 pub use binaries::functions_in;
 pub use elf::Name;
 pub use jit::{JitSwitch, jit_switch};
-pub use naming::{Detail, profile};
+pub use naming::{Detail, Named, profile, profiles};
+pub use trace::PlaceNames;
 
 /// Where to look for debug information, beside the system's folder and next to each binary.
 #[derive(Clone, Debug, Default)]

@@ -8,7 +8,7 @@ use cachesim::Event;
 use indexmap::IndexSet;
 use recording::{Caveat, Ending, Image, Isa, Recording};
 use report::text::hex;
-use report::{Function, InstructionSet, JIT, Object, ObjectKind, Process, Profile, Thread};
+use report::{Costs, Function, InstructionSet, JIT, Object, ObjectKind, Process, Profile, Run, Thread};
 use rustc_hash::FxBuildHasher;
 
 use crate::Search;
@@ -17,6 +17,7 @@ use crate::image::ImageNamer;
 use crate::jit::Entries;
 use crate::store::{Store, Warnings};
 use crate::tally::Tally;
+use crate::trace::PlaceNames;
 
 /// How much of a profile to build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub struct Gathered<'a> {
     pub entries: &'a Entries,
     pub tally: Tally<'a>,
     pub detail: Detail,
+    pub places: PlaceNames,
     /// Until the end, a program's kind is `Library`.
     pub objects: IndexSet<Object, FxBuildHasher>,
     /// The binaries that something was counted in.
@@ -41,8 +43,43 @@ pub struct Gathered<'a> {
     pub dropped: BTreeMap<usize, BTreeSet<(u64, u64, &'a str)>>,
 }
 
+/// A run's profiles, and what its trace needs.
+pub struct Named<K> {
+    pub profiles: BTreeMap<K, Profile>,
+    pub places: PlaceNames,
+}
+
 /// Names all that `recording` counted. The caller adds the run's command and settings.
-pub fn profile(recording: Recording, events: &[Event], search: &Search, detail: Detail) -> Profile {
+pub fn profile(
+    recording: Recording,
+    events: &[Event],
+    search: &Search,
+    detail: Detail,
+) -> (Profile, PlaceNames) {
+    let mut named = name_groups(recording, events, search, detail, vec![()], |_, _| ());
+    (named.profiles.remove(&()).unwrap_or_default(), named.places)
+}
+
+/// Like [`profile`], with a profile for each key that `split` gives an image and the index of a thread in it.
+pub fn profiles<K: Ord + Clone>(
+    recording: Recording,
+    events: &[Event],
+    search: &Search,
+    detail: Detail,
+    split: impl FnMut(&Image, usize) -> K,
+) -> Named<K> {
+    name_groups(recording, events, search, detail, Vec::new(), split)
+}
+
+/// There is a profile for each of `keys` even if no thread is in it.
+fn name_groups<K: Ord + Clone>(
+    recording: Recording,
+    events: &[Event],
+    search: &Search,
+    detail: Detail,
+    keys: Vec<K>,
+    mut split: impl FnMut(&Image, usize) -> K,
+) -> Named<K> {
     let (store, warnings) = (Store::default(), Warnings::default());
     let entries = Entries::read(recording.jit_logs, &warnings);
     let mut gathered = Gathered {
@@ -50,55 +87,120 @@ pub fn profile(recording: Recording, events: &[Event], search: &Search, detail: 
         entries: &entries,
         tally: Tally::new(events),
         detail,
+        places: PlaceNames::default(),
         objects: IndexSet::default(),
         used: BTreeSet::new(),
         dropped: BTreeMap::new(),
     };
-    let mut profile = Profile::default();
-    profile.run.caveats = recording.caveats.iter().map(|it| describe(it, &mut gathered.binaries)).collect();
+    let mut run = Run::default();
+    run.caveats.extend(recording.caveats.iter().map(|caveat| describe(caveat, &mut gathered.binaries)));
     match recording.ending {
-        Ending::Failed(reason) => profile.run.caveats.push(format!("the run was cut short: {reason}")),
-        Ending::InstructionLimit => profile.run.notes.push("Stopped at the instruction limit".into()),
-        Ending::Signalled(signal) => profile.run.notes.push(format!("Ended by signal {signal}")),
+        Ending::Failed(reason) => run.caveats.push(format!("the run was cut short: {reason}")),
+        Ending::InstructionLimit => run.notes.push("Stopped at the instruction limit".into()),
+        Ending::Signalled(signal) => run.notes.push(format!("Ended by signal {signal}")),
         Ending::Exited(_) => (),
     }
-    profile.run.environment = recording.environment.iter().map(hash_variable).collect();
+    run.environment = recording.environment.iter().map(hash_variable).collect();
 
-    let mut processes = Vec::new();
+    let mut groups: Vec<Group> = keys.iter().map(|_| Group::default()).collect();
+    let mut group_of: BTreeMap<K, u32> = keys.into_iter().zip(0..).collect();
     let mut programs = BTreeSet::new();
     for image in recording.images.iter() {
         let image = match image {
             Ok(image) => image,
             Err(error) => {
-                profile.run.caveats.push(format!("the counts of a process were lost: {error}"));
+                run.caveats.push(format!("the counts of a process were lost: {error}"));
                 break;
             }
         };
-        for (name, count) in &image.syscalls {
-            *profile.run.syscalls.entry(name.clone()).or_default() += count;
-        }
+        let group_index = |thread| {
+            let next = group_of.len() as u32;
+            *group_of.entry(split(&image, thread)).or_insert(next)
+        };
+        let indexes: Vec<u32> = (0..image.threads.len().max(1)).map(group_index).collect();
+        groups.resize_with(group_of.len(), Group::default);
         programs.insert(image.executable.clone());
-        let spent = ImageNamer::new(&mut gathered, &image).run();
-        if detail == Detail::Full {
-            processes.push((image.started, process(image, spent)));
+        let spent = ImageNamer::new(&mut gathered, &image, &indexes).run();
+        groups[indexes[0] as usize].add_syscalls(&image);
+        for (thread, functions) in spent.into_iter().enumerate() {
+            groups[indexes[thread] as usize].add_thread(&image, thread, functions);
         }
     }
-    processes.sort_by_key(|(started, process)| (*started, process.pid));
-    profile.processes = processes.into_iter().map(|(_, process)| process).collect();
-    gathered.finish(&programs, &mut profile);
-    profile.run.warnings = warnings.to_vec();
-    profile.canonicalise();
-    profile
+
+    let mut profiles: Vec<Profile> = groups.into_iter().map(|group| group.into_profile(detail)).collect();
+    let (objects, places) = gathered.finish(&programs, &mut run, &mut profiles);
+    run.warnings = warnings.to_vec();
+    for profile in &mut profiles {
+        profile.run = Run { syscalls: std::mem::take(&mut profile.run.syscalls), ..run.clone() };
+        if profile.stacks_are_folded {
+            profile.run.notes.push("Some stacks were too deep or too many, and are cut short".into());
+        }
+        profile.objects.clone_from(&objects);
+        profile.canonicalise();
+    }
+    let profiles =
+        group_of.into_iter().map(|(key, index)| (key, std::mem::take(&mut profiles[index as usize])));
+    Named { profiles: profiles.collect(), places }
+}
+
+/// The processes of one profile. An image may come in several parts.
+#[derive(Default)]
+struct Group {
+    /// By start and pid, with their threads by index.
+    processes: BTreeMap<(u64, u32), (Process, BTreeMap<usize, Thread>)>,
+    stacks_are_folded: bool,
+}
+
+impl Group {
+    fn process(&mut self, image: &Image) -> &mut (Process, BTreeMap<usize, Thread>) {
+        self.stacks_are_folded |= image.code.calls.as_ref().is_some_and(|graph| graph.is_folded);
+        self.processes.entry((image.started, image.pid)).or_insert_with(|| {
+            let command = image.command.join(" ".as_ref()).to_string_lossy().into();
+            (
+                Process { pid: image.pid, parent: image.parent_pid, command, ..Process::default() },
+                BTreeMap::new(),
+            )
+        })
+    }
+
+    fn add_syscalls(&mut self, image: &Image) {
+        add_counts(&mut self.process(image).0.syscalls, &image.syscalls);
+    }
+
+    fn add_thread(&mut self, image: &Image, index: usize, functions: Vec<(u32, Costs)>) {
+        let thread = self.process(image).1.entry(index).or_default();
+        (thread.tid, thread.name) =
+            (image.threads[index].tid, image.threads[index].name.to_string_lossy().into());
+        thread.functions.extend(functions);
+    }
+
+    fn into_profile(self, detail: Detail) -> Profile {
+        let mut profile = Profile { stacks_are_folded: self.stacks_are_folded, ..Profile::default() };
+        for (process, threads) in self.processes.into_values() {
+            add_counts(&mut profile.run.syscalls, &process.syscalls);
+            if detail == Detail::Full {
+                profile.processes.push(Process { threads: threads.into_values().collect(), ..process });
+            }
+        }
+        profile
+    }
+}
+
+fn add_counts(sums: &mut BTreeMap<String, u64>, counts: &BTreeMap<String, u64>) {
+    counts.iter().for_each(|(name, count)| *sums.entry(name.clone()).or_default() += count);
 }
 
 impl Gathered<'_> {
-    fn finish(self, programs: &BTreeSet<OsString>, profile: &mut Profile) {
+    fn finish(
+        self,
+        programs: &BTreeSet<OsString>,
+        run: &mut Run,
+        profiles: &mut [Profile],
+    ) -> (Vec<Object>, PlaceNames) {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let programs: BTreeSet<_> = programs.iter().map(|path| real(path.as_ref())).collect();
-        profile.objects = self.objects.into_iter().collect();
-        for object in
-            profile.objects.iter_mut().filter(|object| programs.contains(&real(object.path.as_ref())))
-        {
+        let mut objects: Vec<Object> = self.objects.into_iter().collect();
+        for object in objects.iter_mut().filter(|object| programs.contains(&real(object.path.as_ref()))) {
             object.kind = ObjectKind::Program;
         }
         let mut builds: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -106,17 +208,18 @@ impl Gathered<'_> {
             builds.entry(name_of(binary)).or_default().insert(binary.fingerprint());
         }
         let joined = builds.into_iter().map(|(name, all)| (name, Vec::from_iter(all).join(",")));
-        profile.run.binaries = joined.collect();
+        run.binaries = joined.collect();
         for (log, dropped) in &self.dropped {
             let (path, count) = (&self.entries.paths[*log], dropped.len());
-            profile.run.caveats.extend(dropped.first().map(|(start, end, name)| {
+            run.caveats.extend(dropped.first().map(|(start, end, name)| {
                 let first = format!("`{name}` at {start:#x}..{end:#x}");
                 format!(
                     "{path}: {count} of its entries fit no single mapping and were dropped, such as {first}"
                 )
             }));
         }
-        self.tally.finish(&self.binaries, self.detail == Detail::Full, profile);
+        self.tally.finish(&self.binaries, self.detail == Detail::Full, profiles);
+        (objects, self.places)
     }
 }
 
@@ -127,26 +230,11 @@ pub fn object(path: &Path, build_id: Option<&[u8]>, isa: Isa) -> Object {
         Isa::Arm => InstructionSet::Arm,
     };
     let kind = if path == JIT { ObjectKind::Jit } else { ObjectKind::Library };
-    Object { path: path.to_string_lossy().into(), kind, isa, build_id: build_id.map(hex) }
+    Object { path: path.to_string_lossy().into(), kind, isa: Some(isa), build_id: build_id.map(hex) }
 }
 
 pub fn name_of(binary: &Binary) -> String {
     Object::name_in(&binary.elf.path.to_string_lossy()).into()
-}
-
-fn process(image: Image, spent: Vec<Vec<(u32, report::Costs)>>) -> Process {
-    let thread = |(thread, functions): (&recording::Thread, _)| Thread {
-        tid: thread.tid,
-        name: thread.name.to_string_lossy().into(),
-        functions,
-    };
-    Process {
-        pid: image.pid,
-        parent: image.parent_pid,
-        command: image.command.join(" ".as_ref()).to_string_lossy().into(),
-        threads: image.threads.iter().zip(spent).map(thread).collect(),
-        syscalls: image.syscalls,
-    }
 }
 
 /// The name of a variable, and enough of a hash to tell that its value changed but too little to recover it.

@@ -2,7 +2,9 @@
 
 use cachesim::{Counts, Event};
 use indexmap::{IndexMap, IndexSet};
-use report::{CodeBytes, Costs, Function, InlinedCall, Instruction, JIT, Line, Profile, Tier, UNKNOWN};
+use report::{
+    Call, CodeBytes, Costs, Function, InlinedCall, Instruction, JIT, Line, Profile, Stack, Tier, UNKNOWN,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::binaries::{Binaries, Binary};
@@ -36,7 +38,13 @@ pub enum FunctionKey<'e> {
 pub struct Tally<'e> {
     events: Vec<Event>,
     files: IndexSet<String, FxBuildHasher>,
-    functions: IndexMap<FunctionKey<'e>, Function, FxBuildHasher>,
+    /// Which of the run's profiles new functions belong to.
+    pub group: u32,
+    functions: IndexMap<(FunctionKey<'e>, u32), Function, FxBuildHasher>,
+    /// The count and inclusive cost of calls, by site and callee.
+    calls: FxHashMap<(usize, u32), (u64, Counts)>,
+    /// The own cost of stacks, by parent and function.
+    stacks: IndexMap<(Option<u32>, u32), Counts, FxBuildHasher>,
     sites: IndexSet<Site, FxBuildHasher>,
     /// A row of `events` for each site.
     counts: Vec<u64>,
@@ -48,7 +56,10 @@ impl<'e> Tally<'e> {
         Self {
             events: events.to_vec(),
             files: [UNKNOWN, JIT].into_iter().map(String::from).collect(),
+            group: 0,
             functions: IndexMap::default(),
+            calls: FxHashMap::default(),
+            stacks: IndexMap::default(),
             sites: IndexSet::default(),
             counts: Vec::new(),
             inlined: IndexSet::default(),
@@ -66,7 +77,7 @@ impl<'e> Tally<'e> {
         file: u32,
         describe: impl FnOnce() -> (u32, Result<String, String>),
     ) -> u32 {
-        let entry = self.functions.entry(key);
+        let entry = self.functions.entry((key, self.group));
         let index = entry.index() as u32;
         entry.or_insert_with(|| {
             let (object, name) = describe();
@@ -100,26 +111,50 @@ impl<'e> Tally<'e> {
         self.events.iter().map(|&event| counts[event]).collect()
     }
 
-    /// Fills in the files, functions and inlined calls of `profile`.
-    pub fn finish(mut self, binaries: &Binaries, keeps_code: bool, profile: &mut Profile) {
+    pub fn name(&self, function: u32) -> &str {
+        &self.functions[function as usize].name
+    }
+
+    pub fn add_calls(&mut self, site: usize, callee: u32, count: u64, inclusive: &Counts) {
+        let sum = self.calls.entry((site, callee)).or_default();
+        sum.0 += count;
+        sum.1 += inclusive;
+    }
+
+    pub fn add_stack(&mut self, parent: Option<u32>, function: u32, own: &Counts) -> u32 {
+        let entry = self.stacks.entry((parent, function));
+        let index = entry.index() as u32;
+        *entry.or_default() += own;
+        index
+    }
+
+    /// Fills in the files, functions, inlined calls and stacks of each group's profile.
+    pub fn finish(mut self, binaries: &Binaries, keeps_code: bool, profiles: &mut [Profile]) {
         let mut sites: Vec<(Site, Option<u32>)> =
             std::mem::take(&mut self.sites).into_iter().map(|site| (site, None)).collect();
         let mut by_binary: Vec<Vec<usize>> = vec![Vec::new(); binaries.list.len()];
         for (index, (site, _)) in sites.iter().enumerate() {
-            if let Some((&FunctionKey::InBinary { binary, .. }, _)) =
+            if let Some((&(FunctionKey::InBinary { binary, .. }, _), _)) =
                 self.functions.get_index(site.function as usize)
             {
                 by_binary[binary].push(index);
             }
         }
         for (binary, members) in binaries.list.iter().zip(by_binary) {
-            if binary.has_lines && !members.is_empty() {
+            if binary.may_have_lines(&(0..u64::MAX)) && !members.is_empty() {
                 self.locate(binary, &binaries.files, &members, &mut sites, keeps_code);
             }
         }
 
+        for ((site, callee), (count, inclusive)) in std::mem::take(&mut self.calls) {
+            let (Site { function, file, line, .. }, inclusive) = (sites[site].0, self.costs(&inclusive));
+            self.functions[function as usize].calls.push(Call { file, line, callee, count, inclusive });
+        }
         let mut line_at: FxHashMap<(u32, u32, u32), usize> = FxHashMap::default();
         for ((site, inlined), counts) in sites.into_iter().zip(self.counts.chunks(self.events.len())) {
+            if counts.iter().all(|&count| count == 0) {
+                continue;
+            }
             let Site { address, bytes, file, line, .. } = site;
             let function = &mut self.functions[site.function as usize];
             let index = *line_at.entry((site.function, file, line)).or_insert_with(|| {
@@ -138,10 +173,35 @@ impl<'e> Tally<'e> {
                 });
             }
         }
-        profile.events = self.events.iter().map(|event| event.name().into()).collect();
-        profile.files = self.files.into_iter().collect();
-        profile.functions = self.functions.into_values().collect();
-        profile.inlined = self.inlined.into_iter().collect();
+        self.deal_out(profiles);
+    }
+
+    /// Moves each function and stack to its group's profile, where it gets a new index.
+    fn deal_out(mut self, profiles: &mut [Profile]) {
+        // The group of each function, and its index there.
+        let mut homes: Vec<(usize, u32)> = Vec::new();
+        for ((_, group), function) in std::mem::take(&mut self.functions) {
+            let functions = &mut profiles[group as usize].functions;
+            homes.push((group as usize, functions.len() as u32));
+            functions.push(function);
+        }
+        let mut stack_indexes: Vec<u32> = Vec::new();
+        for (&(parent, function), own) in &self.stacks {
+            let (group, function) = homes[function as usize];
+            let parent = parent.map(|parent| stack_indexes[parent as usize]);
+            stack_indexes.push(profiles[group].stacks.len() as u32);
+            profiles[group].stacks.push(Stack { parent, function, own: self.costs(own) });
+        }
+        for profile in profiles {
+            let callees =
+                profile.functions.iter_mut().flat_map(|it| &mut it.calls).map(|call| &mut call.callee);
+            let threads = profile.processes.iter_mut().flat_map(|process| &mut process.threads);
+            let spent_in = threads.flat_map(|thread| &mut thread.functions).map(|(function, _)| function);
+            callees.chain(spent_in).for_each(|function| *function = homes[*function as usize].1);
+            profile.events = self.events.iter().map(|event| event.name().into()).collect();
+            profile.files = self.files.iter().cloned().collect();
+            profile.inlined = self.inlined.iter().cloned().collect();
+        }
     }
 
     /// Gives `members`, which are the sites in `binary`, their lines and inlined calls.
@@ -155,7 +215,7 @@ impl<'e> Tally<'e> {
     ) {
         let thumb_bit = u64::from(!object::Object::is_64(&binary.elf.file));
         let addresses_of = |site: &Site| match self.functions.get_index(site.function as usize) {
-            Some((&FunctionKey::InBinary { start, .. }, _)) => [site.address & !thumb_bit, start],
+            Some((&(FunctionKey::InBinary { start, .. }, _), _)) => [site.address & !thumb_bit, start],
             _ => [site.address; 2],
         };
         let wanted: Vec<[u64; 2]> = members.iter().map(|&member| addresses_of(&sites[member].0)).collect();

@@ -50,7 +50,7 @@ fn runs(code: &[Instruction]) -> Vec<Vec<&Instruction>> {
 impl<'a> Disassembler<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let entry = |function: &'a Function| {
-            let is_arm = profile.object_of(function)?.isa == InstructionSet::Arm;
+            let is_arm = profile.object_of(function)?.isa == Some(InstructionSet::Arm);
             Some((
                 (function.object, function.code.first()?.address & !u64::from(is_arm)),
                 function.name.as_str(),
@@ -90,7 +90,7 @@ impl<'a> Disassembler<'a> {
                 if rows.last().is_some_and(|row: &ExcerptRow| !row.label.is_empty()) {
                     rows.push(ExcerptRow { text: "...".into(), ..ExcerptRow::default() });
                 }
-                self.disassemble(function, object.isa, &code, &mut rows);
+                self.disassemble(function, object.isa?, &code, &mut rows);
             } else {
                 let mut costs = Costs::zero(self.profile.events.len());
                 code.iter().for_each(|instruction| costs.add_counts(&instruction.counts));

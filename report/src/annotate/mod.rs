@@ -29,15 +29,17 @@ pub struct ExcerptRow {
     pub remark: String,
 }
 
-/// The functions called `pattern`, or failing that those whose names contain it. Costliest first.
-pub fn find_functions<'a>(profile: &'a Profile, pattern: Option<&str>, metric: &Metric) -> Vec<&'a Function> {
-    let matching =
-        |test: &dyn Fn(&str) -> bool| profile.functions.iter().filter(|it| test(&it.name)).collect();
-    let mut found: Vec<&Function> = matching(&|name| pattern.is_none_or(|pattern| name == pattern));
+/// The indexes of the functions called `pattern`, or failing that of those whose names contain it.
+/// Costliest first.
+pub fn find_functions(profile: &Profile, pattern: Option<&str>, metric: &Metric) -> Vec<usize> {
+    let matching = |test: &dyn Fn(&str) -> bool| {
+        (0..profile.functions.len()).filter(|&index| test(&profile.functions[index].name)).collect()
+    };
+    let mut found: Vec<usize> = matching(&|name| pattern.is_none_or(|pattern| name == pattern));
     if let (Some(pattern), true) = (pattern, found.is_empty()) {
         found = matching(&|name| name.contains(pattern));
     }
-    found.sort_by_cached_key(|function| std::cmp::Reverse(metric.of(&profile.costs_of(function)).abs()));
+    found.sort_by_cached_key(|&index| -metric.of(&profile.costs_of(&profile.functions[index])).abs());
     found
 }
 

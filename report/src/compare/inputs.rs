@@ -74,7 +74,7 @@ pub fn differing_inputs(old: &Run, new: &Run) -> Vec<String> {
 
 impl Profile {
     /// `events` are some of its own.
-    fn keep_events(&mut self, events: &[String]) {
+    pub fn keep_events(&mut self, events: &[String]) {
         if self.events == events {
             return;
         }
@@ -83,6 +83,7 @@ impl Profile {
         let project = |costs: &mut Costs| *costs = kept.iter().map(|&event| costs[event]).collect();
         for function in &mut self.functions {
             function.lines.iter_mut().for_each(|line| project(&mut line.costs));
+            function.calls.iter_mut().for_each(|call| project(&mut call.inclusive));
             function
                 .code
                 .iter_mut()
@@ -90,6 +91,7 @@ impl Profile {
         }
         let threads = self.processes.iter_mut().flat_map(|process| &mut process.threads);
         threads.flat_map(|thread| &mut thread.functions).for_each(|(_, costs)| project(costs));
+        self.stacks.iter_mut().for_each(|stack| project(&mut stack.own));
         self.events = events.into();
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::text::base_name;
-use crate::{Function, JIT};
+use crate::{Function, JIT, UNKNOWN};
 
 /// The words that compilers put after a dot when they copy, split or privatise a function.
 const CLONE_WORDS: [&str; 10] = [
@@ -26,6 +26,10 @@ const V8_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "Script", "Eval", 
 pub fn stable_name(name: &str) -> Cow<'_, str> {
     if name.starts_with("[jit 0x") {
         return JIT.into();
+    }
+    // Callgrind names unknown code by its address.
+    if name.starts_with("0x") {
+        return UNKNOWN.into();
     }
     if let Some(object) = Function::object_in_name(name) {
         return format!("{object} (unnamed code)").into();

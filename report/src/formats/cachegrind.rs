@@ -2,17 +2,15 @@
 //!
 //! The writer keeps to what every version of Valgrind's tools reads. The reader takes what any of them takes.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
+use super::lines::{LineReader, MOST_EVENTS, parse_number, unexpected};
 use super::{Flaw, Keep, descriptions};
 use crate::text::printable;
 use crate::{Costs, Function, Line, Profile, Tier, UNKNOWN};
-
-const LONGEST_LINE: u64 = 16 << 20;
-pub(crate) const MOST_EVENTS: usize = 64;
 
 pub fn write_cachegrind(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for description in descriptions::describe(&profile.run) {
@@ -44,7 +42,12 @@ pub fn write_cachegrind(profile: &Profile, out: &mut dyn Write) -> io::Result<()
     write_counts(out, &mut text, "summary:", &profile.totals())
 }
 
-fn write_counts(out: &mut dyn Write, text: &mut Vec<u8>, label: &str, costs: &Costs) -> io::Result<()> {
+pub(super) fn write_counts(
+    out: &mut dyn Write,
+    text: &mut Vec<u8>,
+    label: &str,
+    costs: &Costs,
+) -> io::Result<()> {
     text.clear();
     text.extend_from_slice(label.as_bytes());
     for &count in costs.iter() {
@@ -57,31 +60,8 @@ fn write_counts(out: &mut dyn Write, text: &mut Vec<u8>, label: &str, costs: &Co
     out.write_all(text)
 }
 
-pub(super) fn parse(mut input: impl BufRead, keep: Keep) -> Result<Profile, Flaw> {
-    let mut reader = Reader::new(keep);
-    let mut straddling = Vec::new();
-    loop {
-        let buffer = input.fill_buf()?;
-        let mut used = 0;
-        for end in memchr::memchr_iter(b'\n', buffer) {
-            reader.take(&buffer[used..end])?;
-            used = end + 1;
-        }
-        input.consume(used);
-        straddling.clear();
-        match (&mut input).take(LONGEST_LINE).read_until(b'\n', &mut straddling)? as u64 {
-            0 => return reader.finish(),
-            LONGEST_LINE => {
-                let cause = format!("the line is longer than the limit of {} MiB", LONGEST_LINE >> 20);
-                return Err(Flaw { line: Some(reader.line_number + 1), cause });
-            }
-            _ => reader.take(&straddling)?,
-        }
-    }
-}
-
 /// A Cachegrind file does not say which of a function's files defines it, so its name alone identifies it.
-struct Reader {
+pub(super) struct Reader {
     keep: Keep,
     profile: Profile,
     files: IndexSet<String, FxBuildHasher>,
@@ -90,7 +70,7 @@ struct Reader {
     lines: Vec<Vec<Line>>,
     file: Option<u32>,
     function: Option<usize>,
-    line_number: u64,
+
     has_command: bool,
     counts: Vec<i128>,
     /// With its line number.
@@ -98,7 +78,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(keep: Keep) -> Self {
+    pub fn new(keep: Keep) -> Self {
         Self {
             keep,
             profile: Profile::default(),
@@ -107,21 +87,11 @@ impl Reader {
             lines: Vec::new(),
             file: None,
             function: None,
-            line_number: 0,
+
             has_command: false,
             counts: Vec::new(),
             summary: None,
         }
-    }
-
-    fn take(&mut self, line: &[u8]) -> Result<(), Flaw> {
-        self.line_number += 1;
-        let outcome = match line.trim_ascii() {
-            [] | [b'#', ..] => Ok(()),
-            line if self.profile.events.is_empty() => self.take_header(&String::from_utf8_lossy(line)),
-            line => self.take_body(line),
-        };
-        outcome.map_err(|cause| Flaw { line: Some(self.line_number), cause })
     }
 
     fn take_header(&mut self, line: &str) -> Result<(), String> {
@@ -148,7 +118,7 @@ impl Reader {
         Ok(())
     }
 
-    fn take_body(&mut self, line: &[u8]) -> Result<(), String> {
+    fn take_body(&mut self, line: &[u8], number: u64) -> Result<(), String> {
         match line {
             [b'0'..=b'9' | b'-', ..] => return self.take_counts(line),
             [b'f', b'n', b'=', name @ ..] => {
@@ -166,7 +136,7 @@ impl Reader {
                     return Err("there is a second `summary:` line".into());
                 }
                 self.parse_counts(counts)?;
-                self.summary = Some((self.line_number, self.padded_counts()));
+                self.summary = Some((number, self.padded_counts()));
             }
         }
         Ok(())
@@ -216,13 +186,23 @@ impl Reader {
         costs.add_counts(&self.counts);
         costs
     }
+}
 
-    fn finish(self) -> Result<Profile, Flaw> {
+impl LineReader for Reader {
+    fn take(&mut self, line: &[u8], number: u64) -> Result<(), String> {
+        if self.profile.events.is_empty() {
+            self.take_header(&String::from_utf8_lossy(line))
+        } else {
+            self.take_body(line, number)
+        }
+    }
+
+    fn finish(self, lines: u64) -> Result<Profile, Flaw> {
         let mut profile = self.profile;
         let Some((summary_line, summary)) = self.summary else {
             let missing = if profile.events.is_empty() { "an `events:`" } else { "a `summary:`" };
             let cause = format!("the file ends without {missing} line; it is empty or truncated");
-            return Err(Flaw { line: Some(self.line_number.max(1)), cause });
+            return Err(Flaw { line: Some(lines), cause });
         };
         profile.files = self.files.into_iter().collect();
         let functions = self.names.into_iter().zip(self.lines).filter(|(_, lines)| !lines.is_empty());
@@ -258,25 +238,4 @@ impl Profile {
 fn intern(names: &mut IndexSet<String, FxBuildHasher>, name: &[u8]) -> usize {
     let name = String::from_utf8_lossy(name);
     names.get_index_of(name.as_ref()).unwrap_or_else(|| names.insert_full(name.into()).0)
-}
-
-/// The number that `text` starts with, and the rest.
-#[inline]
-fn parse_number(text: &[u8]) -> Result<(i128, &[u8]), String> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    let (mut size, mut rest) = (0u64, digits);
-    while let [digit @ b'0'..=b'9', after @ ..] = rest {
-        let next = size.checked_mul(10).and_then(|size| size.checked_add(u64::from(digit - b'0')));
-        size = next.ok_or_else(|| unexpected("a count overflows 64 bits", text))?;
-        rest = after;
-    }
-    if rest.len() == digits.len() || rest.first().is_some_and(|next| !next.is_ascii_whitespace()) {
-        return Err(unexpected("expected a whole number", text));
-    }
-    Ok((if digits.len() < text.len() { -i128::from(size) } else { i128::from(size) }, rest))
-}
-
-#[cold]
-fn unexpected(problem: &str, text: &[u8]) -> String {
-    format!("{problem} at `{}`", String::from_utf8_lossy(&text[..text.len().min(40)]))
 }

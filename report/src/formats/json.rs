@@ -8,9 +8,11 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Flaw;
-use super::cachegrind::MOST_EVENTS;
+use super::lines::MOST_EVENTS;
 use crate::text::hex;
-use crate::{CodeBytes, Costs, Function, InlinedCall, Instruction, Line, Object, Process, Profile, Run};
+use crate::{
+    Call, CodeBytes, Costs, Function, InlinedCall, Instruction, Line, Object, Process, Profile, Run, Stack,
+};
 
 const FORMAT: &str = "icount-profile";
 /// Raised when a field changes its meaning. Readers skip fields that they do not know.
@@ -29,6 +31,10 @@ struct Document<'a> {
     functions: Cow<'a, [Function]>,
     inlined: Cow<'a, [InlinedCall]>,
     processes: Cow<'a, [Process]>,
+    #[serde(default)]
+    stacks: Cow<'a, [Stack]>,
+    #[serde(default)]
+    stacks_are_folded: bool,
 }
 
 pub(crate) fn newer_version(found: impl Display, known: u32) -> String {
@@ -54,6 +60,8 @@ pub fn write_json(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         functions: Cow::Borrowed(&profile.functions),
         inlined: Cow::Borrowed(&profile.inlined),
         processes: Cow::Borrowed(&profile.processes),
+        stacks: Cow::Borrowed(&profile.stacks),
+        stacks_are_folded: profile.stacks_are_folded,
     };
     // A buffer of a known type spares a virtual call for each token.
     let mut out = io::BufWriter::with_capacity(1 << 16, out);
@@ -83,6 +91,8 @@ pub(super) fn parse(mut input: impl BufRead) -> Result<Profile, Flaw> {
         functions: document.functions.into_owned(),
         inlined: document.inlined.into_owned(),
         processes: document.processes.into_owned(),
+        stacks: document.stacks.into_owned(),
+        stacks_are_folded: document.stacks_are_folded,
     };
     validate(&profile, &document.totals).map_err(flaw)?;
     profile.canonicalise();
@@ -116,6 +126,11 @@ fn validate(profile: &Profile, totals: &Costs) -> Result<(), String> {
             file(function.file)?;
             index("objects", function.object, profile.objects.len())?;
             function.lines.iter().try_for_each(|line| file(line.file).and_then(|()| costs(&line.costs)))?;
+            for call in &function.calls {
+                file(call.file)?;
+                index("functions", Some(call.callee), profile.functions.len())?;
+                costs(&call.inclusive)?;
+            }
             let mut in_code = Costs::zero(events);
             for instruction in &function.code {
                 file(instruction.file)?;
@@ -127,6 +142,11 @@ fn validate(profile: &Profile, totals: &Costs) -> Result<(), String> {
             agrees.then_some(()).ok_or_else(|| String::from("its code and its lines have different costs"))
         };
         check().map_err(|cause| format!("in the function {}: {cause}", function.name))?;
+    }
+    for (position, stack) in profile.stacks.iter().enumerate() {
+        index("stacks", stack.parent, position)?;
+        index("functions", Some(stack.function), profile.functions.len())?;
+        costs(&stack.own)?;
     }
     if *totals != profile.totals() {
         return Err("`totals` is not the sum of the functions' costs".into());
@@ -148,6 +168,18 @@ fn validate(profile: &Profile, totals: &Costs) -> Result<(), String> {
 impl Serialize for Line {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.file, self.line, &self.costs).serialize(serializer)
+    }
+}
+
+impl Serialize for Call {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.file, self.line, self.callee, self.count, &self.inclusive).serialize(serializer)
+    }
+}
+
+impl Serialize for Stack {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.parent, self.function, &self.own).serialize(serializer)
     }
 }
 

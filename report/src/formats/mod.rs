@@ -1,24 +1,30 @@
 //! Profiles as files.
 
 mod cachegrind;
+mod callgrind;
+mod callgrind_reader;
 mod descriptions;
 mod json;
+mod lines;
 mod output;
+mod trace;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-pub(crate) use cachegrind::MOST_EVENTS;
 pub use cachegrind::write_cachegrind;
+pub use callgrind::{CallgrindHeader, write_callgrind};
 pub(crate) use json::newer_version;
 pub use json::write_json;
+pub(crate) use lines::MOST_EVENTS;
 pub use output::{PendingFile, check_writable, write_whole};
+pub use trace::{TraceName, TraceWriter};
 
 use crate::Profile;
 use crate::text::printable;
 
-/// How much of a Cachegrind file to keep in memory.
+/// How much of a Cachegrind or Callgrind file to keep in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
     /// One cost for each function in each file, at line 0.
@@ -46,7 +52,7 @@ pub struct ReadError {
     pub flaw: Flaw,
 }
 
-/// Reads icount's JSON or a Cachegrind file, whichever `path` holds.
+/// Reads icount's JSON, a Cachegrind file or a Callgrind file, whichever `path` holds.
 pub fn read(path: &Path, keep: Keep) -> Result<Profile, ReadError> {
     File::open(path)
         .map_err(Flaw::from)
@@ -64,6 +70,9 @@ pub fn parse(mut input: impl BufRead, keep: Keep) -> Result<Profile, Flaw> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
             Err(Flaw { line: Some(1), cause: "the file is in UTF-16; save it as UTF-8".into() })
         }
-        _ => cachegrind::parse(input, keep),
+        start if callgrind_reader::is_callgrind(start) => {
+            lines::read_lines(input, callgrind_reader::Reader::new(keep))
+        }
+        _ => lines::read_lines(input, cachegrind::Reader::new(keep)),
     }
 }

@@ -10,14 +10,15 @@ use std::io::{self, Write};
 
 use page::{Bar, Chart, FunctionRow, Page};
 
-use crate::annotate::{Disassembler, Excerpt, Sources, find_functions};
+use crate::annotate::{Disassembler, Excerpt, ExcerptRow, Sources, find_functions};
 use crate::text::{base_name, grouped, share, signed};
-use crate::views::{By, DiffView, Tone, breakdown, totals_table, unnamed_code};
+use crate::views::{By, CallView, DiffView, Flame, Tone, breakdown, totals_table, unnamed_code};
 use crate::{Function, Metric, Metrics, Profile};
 
 /// Functions get their source and assembly, costliest first, until the page holds this many lines.
 const MOST_LINES: usize = 150_000;
 const MOST_INSTRUCTIONS: usize = 300;
+const MOST_CALLS: usize = 12;
 const MOST_BARS: usize = 10;
 
 struct Annotator<'a> {
@@ -70,6 +71,25 @@ fn charts(profiles: &[(i128, &Profile)], metric: &Metric, label: impl Fn(i128) -
     chart((By::Area, "area")).into_iter().chain(by_object()).filter(|chart| !chart.bars.is_empty()).collect()
 }
 
+fn call_excerpts(profile: &Profile, calls: &CallView, function: usize) -> Vec<Excerpt> {
+    let sides = [("Called by", &calls.callers[function]), ("Calls", &calls.callees[function])];
+    let excerpts = sides.into_iter().filter(|(_, edges)| !edges.is_empty()).map(|(heading, edges)| {
+        let rows = edges.iter().take(MOST_CALLS).map(|edge| ExcerptRow {
+            costs: Some(edge.inclusive.clone()),
+            label: format!("{}×", grouped(edge.count)),
+            text: profile.functions[edge.other as usize].name.clone(),
+            remark: String::new(),
+        });
+        let more = if edges.len() > MOST_CALLS {
+            format!(" (the costliest of {})", edges.len())
+        } else {
+            String::new()
+        };
+        Excerpt { heading: format!("{heading}{more}"), rows: rows.collect() }
+    });
+    excerpts.collect()
+}
+
 pub fn write_profile(
     profile: &Profile,
     metrics: &Metrics,
@@ -78,16 +98,20 @@ pub fn write_profile(
 ) -> io::Result<()> {
     let (leading, total) = (metrics.leading(), metrics.leading().of(&profile.totals()));
     let mut annotator = Annotator::new(profile, sources, MOST_LINES);
-    let row = |function: &Function| {
+    let calls = profile.has_calls().then(|| CallView::new(profile, metrics));
+    let row = |index: usize| {
+        let function = &profile.functions[index];
         let costs = profile.costs_of(function);
-        FunctionRow {
-            name: function.name.clone(),
-            place: profile.place_of(function).into(),
-            note: share(leading.of(&costs), total),
-            counts: metrics.iter().map(|metric| metric.of(&costs)).collect(),
-            excerpts: annotator.excerpts(function, leading),
-        }
+        let mut counts: Vec<i128> = metrics.iter().map(|metric| metric.of(&costs)).collect();
+        counts.splice(1..1, calls.iter().map(|calls| leading.of(&calls.inclusive[index])));
+        let mut excerpts =
+            calls.as_ref().map(|calls| call_excerpts(profile, calls, index)).unwrap_or_default();
+        excerpts.extend(annotator.excerpts(function, leading));
+        let (name, place) = (function.name.clone(), profile.place_of(function).into());
+        FunctionRow { name, place, note: share(leading.of(&costs), total), counts, excerpts }
     };
+    let mut columns: Vec<String> = metrics.iter().map(|metric| metric.name.clone()).collect();
+    columns.splice(1..1, calls.iter().map(|_| "Inclusive".into()));
     let mut remarks: Vec<(Tone, String)> =
         unnamed_code(profile, 0.0).into_iter().map(|it| (Tone::Plain, it)).collect();
     remarks.extend(profile.run.caveats.iter().map(|caveat| (Tone::Bad, format!("Caveat: {caveat}"))));
@@ -102,7 +126,8 @@ pub fn write_profile(
             format!("{} ({})", grouped(cost), share(cost, total))
         }),
         remarks,
-        columns: metrics.iter().map(|metric| metric.name.clone()).collect(),
+        columns,
+        flame: Flame::of(profile, leading),
         functions: find_functions(profile, None, leading).into_iter().map(row).collect(),
     };
     page.write(leading, out)
@@ -112,6 +137,7 @@ pub fn write_profile(
 pub fn write_diff(view: &DiffView, sides: [(&Profile, Sources); 2], out: &mut dyn Write) -> io::Result<()> {
     let leading = view.metrics.leading();
     let charts = charts(&[(-1, sides[0].0), (1, sides[1].0)], leading, signed);
+    let flame = Flame::of_change([sides[0].0, sides[1].0], view.diff, leading);
     let mut annotators = sides.map(|(profile, sources)| Annotator::new(profile, sources, MOST_LINES / 2));
     let functions = view.diff.changed_functions().map(|change| {
         let mut excerpts = Vec::new();
@@ -142,6 +168,7 @@ pub fn write_diff(view: &DiffView, sides: [(&Profile, Sources); 2], out: &mut dy
         syscalls: view.syscalls(),
         charts,
         remarks: view.remarks(),
+        flame,
         columns,
         functions: functions.collect(),
     };

@@ -2,14 +2,19 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::Metric;
 use crate::annotate::Excerpt;
 use crate::text::{printable, xml};
-use crate::views::{Table, Tone};
+use crate::views::{Flame, Table, Tone};
 
-pub struct Page {
+/// The flame graph keeps its widest frames. The others count as their callers' own cost.
+const MOST_FRAMES: usize = 100_000;
+
+pub struct Page<'a> {
+    pub flame: Option<Flame<'a>>,
     pub title: String,
     pub is_diff: bool,
     pub totals: Table,
@@ -46,7 +51,35 @@ fn count_json(count: i128) -> Value {
     if count.abs() < 1 << 53 { json!(count as i64) } else { json!(count.to_string()) }
 }
 
-impl Page {
+/// Only inside strings can JSON hold `<`, which is all that could end a script element.
+fn script_data(json: &str) -> String {
+    json.replace('<', "\\u003c")
+}
+
+fn flame_data(flame: &Flame) -> Value {
+    let totals = flame.totals();
+    let width = |[old, new]: [i128; 2]| old.max(new);
+    let mut widths: Vec<i128> = totals.iter().copied().map(width).collect();
+    widths.sort_unstable_by(|a, b| b.cmp(a));
+    let too_narrow = widths.get(MOST_FRAMES).copied().unwrap_or(0);
+    let (mut names, mut frames) = (IndexSet::new(), Vec::new());
+    let mut frame_of: Vec<i64> = Vec::new();
+    for (&(parent, name), total) in flame.nodes.keys().zip(totals) {
+        frame_of.push(frames.len() as i64);
+        if width(total) > too_narrow {
+            let name = names.insert_full(printable(flame.names[name as usize])).0;
+            frames.push(json!([
+                parent.map_or(-1, |at| frame_of[at as usize]),
+                name,
+                total[0] as i64,
+                total[1] as i64
+            ]));
+        }
+    }
+    json!({"names": Vec::from_iter(names), "frames": frames})
+}
+
+impl Page<'_> {
     /// `metric` is the one shown beside source lines and instructions.
     pub fn write(&self, metric: &Metric, out: &mut dyn Write) -> io::Result<()> {
         let title = xml(&self.title);
@@ -81,6 +114,7 @@ impl Page {
         for (tone, text) in &self.remarks {
             writeln!(out, r#"<p class="remark {}">{}</p>"#, tone.class(), xml(text))?;
         }
+        self.flame.iter().try_for_each(|flame| self.write_flame(flame, metric, out))?;
         write!(
             out,
             r#"<main>
@@ -98,9 +132,29 @@ impl Page {
 </body>
 </html>
 "#,
-            // Only inside strings can JSON hold `<`, which is all that could end the element.
-            self.data(metric).replace('<', "\\u003c"),
+            script_data(&self.data(metric)),
             include_str!("report.js")
+        )
+    }
+
+    fn write_flame(&self, flame: &Flame, metric: &Metric, out: &mut dyn Write) -> io::Result<()> {
+        let sides = r#"<select id="flame-side" aria-label="Widths"><option value="new">Widths of the new run</option>
+<option value="old">Widths of the old run</option></select>"#;
+        write!(
+            out,
+            r#"<section id="stacks">
+<header><h2>{} by stack</h2><output id="flame-caption"></output>{}
+<input id="flame-search" type="search" placeholder="Highlight" aria-label="Highlight frames"></header>
+<div id="flame-window"><div id="flame"></div></div>
+</section>
+<script id="flame-data" type="application/json">{}</script>
+<script type="module">
+{}</script>
+"#,
+            xml(&metric.name),
+            if self.is_diff { sides } else { "" },
+            script_data(&flame_data(flame).to_string()),
+            include_str!("flame.js")
         )
     }
 

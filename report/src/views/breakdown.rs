@@ -41,6 +41,8 @@ pub struct Row<'a> {
     pub name: Cow<'a, str>,
     pub place: Cow<'a, str>,
     pub costs: Costs,
+    /// For a function, where calls were tracked.
+    pub inclusive: Option<Costs>,
 }
 
 /// The rows, costliest first, or why the profile cannot be divided that way.
@@ -48,7 +50,7 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
     let functions = || profile.functions.iter();
     let missing = match by {
         By::Object if functions().any(|function| function.object.is_none()) => "objects",
-        By::Inlined if functions().any(|function| function.code.is_empty()) => "inlined functions",
+        By::Inlined if !profile.has_code() => "inlined functions",
         By::Thread | By::Process if profile.processes.is_empty() => "threads or processes",
         _ => "",
     };
@@ -61,7 +63,9 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
     let mut sums = Sums { events: profile.events.len(), rows: FxHashMap::default() };
     let mut rows = match by {
         By::Function => {
+            let mut inclusive = profile.has_calls().then(|| profile.inclusive_costs()).into_iter().flatten();
             let row = |function: &'a Function| Row {
+                inclusive: inclusive.next(),
                 name: function.name.as_str().into(),
                 place: profile.place_of(function).into(),
                 costs: profile.costs_of(function),
@@ -71,7 +75,10 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
         By::Thread | By::Process => thread_rows(profile, by),
         _ => {
             functions().for_each(|function| sums.add_function(profile, function, by));
-            sums.rows.into_iter().map(|((name, place), costs)| Row { name, place, costs }).collect()
+            sums.rows
+                .into_iter()
+                .map(|((name, place), costs)| Row { name, place, costs, inclusive: None })
+                .collect()
         }
     };
     let size = |row: &Row| Reverse(sort.of(&row.costs).abs());
@@ -130,13 +137,19 @@ fn thread_rows(profile: &Profile, by: By) -> Vec<Row<'_>> {
     for process in &profile.processes {
         let title = format!("{} {}", process.pid, process.command);
         if by == By::Process {
-            rows.push(Row { name: title.into(), place: "".into(), costs: spent(&process.threads) });
+            rows.push(Row {
+                name: title.into(),
+                place: "".into(),
+                costs: spent(&process.threads),
+                inclusive: None,
+            });
             continue;
         }
         rows.extend(process.threads.iter().map(|thread| Row {
             name: format!("{} {}", thread.tid, thread.name).into(),
             place: title.clone().into(),
             costs: spent(std::slice::from_ref(thread)),
+            inclusive: None,
         }));
     }
     rows

@@ -68,23 +68,33 @@ pub fn totals_table(profile: &Profile) -> Table {
 fn listing_table(listing: &Listing, metrics: &[Metric], totals: &Costs) -> Table {
     let [name, place] = listing.by.headings();
     let mut columns = vec![(Column::Number, metrics[0].name.as_str()), (Column::Number, "Share")];
+    let has_inclusive = listing.rows.iter().any(|row| row.inclusive.is_some());
+    columns.extend(
+        ["Inclusive", "Share"].map(|name| (Column::Number, name)).into_iter().filter(|_| has_inclusive),
+    );
     columns.extend(metrics[1..].iter().map(|metric| (Column::ExtraNumber, metric.name.as_str())));
     columns.extend([
         (if listing.by == By::File { Column::Path } else { Column::Text }, name),
         (Column::Path, place),
     ]);
     let mut table = Table::new(columns);
-    let mut push = |costs: &Costs, name: Cell, place: &str| {
+    let mut push = |costs: &Costs, inclusive: Option<&Costs>, name: Cell, place: &str| {
         let mut cells: Vec<Cell> = metrics.iter().map(|metric| grouped(metric.of(costs)).into()).collect();
         cells.insert(1, share(metrics[0].of(costs), metrics[0].of(totals)).into());
+        if has_inclusive {
+            let cost = inclusive.map(|costs| metrics[0].of(costs));
+            let texts =
+                cost.map(|cost| [grouped(cost), share(cost, metrics[0].of(totals))]).unwrap_or_default();
+            cells.splice(2..2, texts.map(Cell::from));
+        }
         cells.extend([name, Cell::new(place, Tone::Faint)]);
         table.push(cells);
     };
     let (shown, rest) = listing.rows.split_at(listing.most_rows.min(listing.rows.len()));
-    shown.iter().for_each(|row| push(&row.costs, (&row.name).into(), &row.place));
+    shown.iter().for_each(|row| push(&row.costs, row.inclusive.as_ref(), (&row.name).into(), &row.place));
     if !rest.is_empty() {
         let name = Cell::new(format!("({} more)", grouped(rest.len() as i128)), Tone::Faint);
-        push(&Costs::sum(totals.len(), rest.iter().map(|row| &row.costs)), name, "");
+        push(&Costs::sum(totals.len(), rest.iter().map(|row| &row.costs)), None, name, "");
     }
     table
 }
@@ -164,7 +174,14 @@ pub(crate) fn counts_json(metrics: &[Metric], costs: &Costs) -> Value {
 }
 
 pub fn write_report_json(profile: &Profile, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
-    let row = |row: &Row| json!({"name": row.name, "place": row.place, "counts": counts_json(listing.metrics, &row.costs)});
+    let row = |row: &Row| {
+        let mut fields =
+            json!({"name": row.name, "place": row.place, "counts": counts_json(listing.metrics, &row.costs)});
+        if let Some(inclusive) = &row.inclusive {
+            fields["inclusive"] = counts_json(listing.metrics, inclusive);
+        }
+        fields
+    };
     let report = json!({
         "format": "icount-report",
         "version": 1,

@@ -10,6 +10,7 @@ use gimli::{
     DebugLineOffset, Dwarf, IncompleteLineProgram, LineProgramHeader, Reader as _, Section, SectionId,
 };
 use object::Object;
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 use super::{Reader, load, load_with_supplement, warn_corrupt};
@@ -42,15 +43,7 @@ pub fn source_lines<'a>(elf: &Elf<'a>, addresses: &[u64], files: &DebugFiles<'a>
     let units = LazyCell::new(|| Units::read(elf, &scratch, files));
 
     let mut lines = SourceLines { files: Vec::new(), found: vec![None; addresses.len()] };
-    let mut rest = *dwarf.debug_line.reader();
-    while !rest.is_empty() {
-        let offset = DebugLineOffset(rest.offset_from(*dwarf.debug_line.reader()));
-        // A broken program spoils only itself, as long as its length leads to the next.
-        if let Err(error) = rest.read_initial_length().and_then(|(len, _)| rest.skip(len)) {
-            warn_corrupt(elf, error, files);
-            break;
-        }
-        let program = dwarf.debug_line.program(offset, if elf.file.is_64() { 8 } else { 4 }, None, None);
+    for program in programs(elf, &dwarf) {
         let outcome = program.and_then(|program| {
             let (header, hits) = run_program(program, addresses)?;
             let mut known: FxHashMap<u64, u32> = FxHashMap::default();
@@ -73,6 +66,32 @@ pub fn source_lines<'a>(elf: &Elf<'a>, addresses: &[u64], files: &DebugFiles<'a>
         outcome.unwrap_or_else(|error| warn_corrupt(elf, error, files));
     }
     lines
+}
+
+/// The addresses that have lines, in order.
+pub fn covered_by_lines(elf: &Elf, files: &DebugFiles) -> Vec<Range<u64>> {
+    let scratch = Store::default();
+    let dwarf = load(elf, |id| (id == SectionId::DebugLine).then(|| id.name()), &scratch, files);
+    let programs = programs(elf, &dwarf).filter_map(|program| program.and_then(|it| it.sequences()).ok());
+    let sequences =
+        programs.flat_map(|(_, sequences)| sequences).filter(|it| 0 < it.start && it.start < it.end);
+    sequences.map(|sequence| sequence.start..sequence.end).collect::<RangeSet<u64>>().into_iter().collect()
+}
+
+/// A broken program spoils only itself, as long as its length leads to the next.
+fn programs<'s>(
+    elf: &Elf,
+    dwarf: &Dwarf<Reader<'s>>,
+) -> impl Iterator<Item = gimli::Result<IncompleteLineProgram<Reader<'s>>>> {
+    let address_size = if elf.file.is_64() { 8 } else { 4 };
+    let mut rest = Some(*dwarf.debug_line.reader());
+    std::iter::from_fn(move || {
+        let mut next = rest.take().filter(|rest| !rest.is_empty())?;
+        let offset = DebugLineOffset(next.offset_from(*dwarf.debug_line.reader()));
+        let skipped = next.read_initial_length().and_then(|(len, _)| next.skip(len));
+        rest = skipped.is_ok().then_some(next);
+        Some(skipped.and_then(|()| dwarf.debug_line.program(offset, address_size, None, None)))
+    })
 }
 
 #[derive(Clone, Copy)]

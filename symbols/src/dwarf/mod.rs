@@ -5,7 +5,7 @@ mod lines;
 
 use gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
 pub use inlined::inlined_frames;
-pub use lines::source_lines;
+pub use lines::{covered_by_lines, source_lines};
 
 use crate::elf::{DebugFiles, Elf};
 use crate::store::Store;

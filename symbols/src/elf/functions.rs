@@ -77,7 +77,11 @@ impl<'a> Functions<'a> {
     pub fn new(elf: &Elf<'a>, tables: &[&Elf<'a>], code: &[Range<u64>]) -> Self {
         let is_arm = elf.file.architecture() == Architecture::Arm;
         let mut symbols = Vec::new();
-        for symbol in tables.iter().flat_map(|table| table.file.symbols()).chain(elf.file.dynamic_symbols()) {
+        // A table that is larger than the dynamic one has not been stripped of anything in that.
+        let size = |elf: &Elf, name| elf.file.section_by_name(name).map_or(0, |section| section.size());
+        let is_complete = elf.has_section(".symtab") && size(elf, ".symtab") > size(elf, ".dynsym");
+        let dynamic = elf.file.dynamic_symbols().take_while(|_| !is_complete);
+        for symbol in tables.iter().flat_map(|table| table.file.symbols()).chain(dynamic) {
             let is_thumb = is_arm && symbol.kind() == SymbolKind::Text;
             let start = symbol.address() & !u64::from(is_thumb);
             if code.iter().any(|range| range.contains(&start))
@@ -94,7 +98,10 @@ impl<'a> Functions<'a> {
         }
         symbols.sort_unstable_by_key(|symbol| (symbol.range.start, Reverse(symbol.range.end)));
         symbols.dedup_by(|alias, kept| {
-            if alias.range == kept.range && alias_rank(alias.name) < alias_rank(kept.name) {
+            if alias.range == kept.range
+                && alias.name != kept.name
+                && alias_rank(alias.name) < alias_rank(kept.name)
+            {
                 kept.name = alias.name;
             }
             alias.range == kept.range

@@ -38,7 +38,13 @@ impl<'a> Elf<'a> {
     }
 
     pub fn has_section(&self, name: &str) -> bool {
-        self.find_section(name).and_then(|section| section.file_range()).is_some_and(|(_, len)| len > 0)
+        self.section_len(name) > 0
+    }
+
+    /// As it is in the file.
+    pub fn section_len(&self, name: &str) -> u64 {
+        let range = self.find_section(name).and_then(|section| section.file_range());
+        range.map_or(0, |(_, len)| len.min(self.bytes.len() as u64))
     }
 
     /// The section's contents, unpacked into `store`. Empty if it is missing or broken.

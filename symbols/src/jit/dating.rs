@@ -111,7 +111,13 @@ impl<'e> Dating<'e> {
     }
 
     pub fn entry_for(&self, neighbours: Neighbours, address: u64, bytes: &[u8]) -> Option<&'e Entry> {
-        let Evidence(count) = *self.evidence.get(&neighbours)?;
+        if neighbours == Neighbours::default() {
+            return None;
+        }
+        // A call may pass through code while nothing is counted there.
+        let alone =
+            || std::array::from_fn(|kind| u64::from(kind == self.shown_by(neighbours, address, bytes)));
+        let count: [u64; 4] = self.evidence.get(&neighbours).map_or_else(alone, |evidence| evidence.0);
         let [before, after] =
             [neighbours.before, neighbours.after].map(|it| Some(self.entries[it? as usize]));
         if self.is_announced_ahead || before.is_some_and(|entry| entry.code.is_empty()) {
