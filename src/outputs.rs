@@ -3,10 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use linux::Config;
 use recording::{CpuModel, MODEL_VERSION, Recording, Simulations};
 use report::formats::{
     CallgrindHeader, check_writable, write_cachegrind, write_callgrind, write_json, write_whole,
@@ -14,8 +15,9 @@ use report::formats::{
 use report::text::{grouped, printable};
 use report::views::{Style, Tone, write_summary};
 use report::{InstructionSet, Profile};
-use symbols::{Detail, Search};
+use symbols::{Detail, PlaceNames, Search};
 
+use crate::run::GuestArgs;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -33,6 +35,12 @@ pub struct OutputArgs {
     /// Track calls, and also write them as a Callgrind file
     #[arg(long, value_name = "FILE")]
     callgrind: Option<OsString>,
+    /// Track calls, and write when each began and ended, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<OsString>,
+    /// Leave shorter calls out of the trace. An instruction takes 1ns
+    #[arg(long, value_name = "TIME", default_value = "10us", value_parser = humantime::parse_duration, requires = "trace")]
+    trace_min_duration: Duration,
     /// Look for debug files and unstripped copies here too (repeatable)
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -57,13 +65,22 @@ pub struct Outputs {
     cachegrind: PathBuf,
     json: Option<PathBuf>,
     callgrind: Option<PathBuf>,
+    trace: Option<PathBuf>,
     debug_dirs: Vec<PathBuf>,
     quiet: bool,
 }
 
 impl OutputArgs {
-    pub fn wants_calls(&self) -> bool {
-        self.calls || self.callgrind.is_some()
+    /// Makes the run follow calls if an output needs them.
+    pub fn configure(&self, guest: &GuestArgs, config: &mut Config) {
+        if self.calls || self.callgrind.is_some() || self.trace.is_some() {
+            config.calls.get_or_insert_with(|| guest.call_config());
+        }
+        if let Some(calls) = &mut config.calls {
+            calls.debug_dirs.clone_from(&self.debug_dir);
+            let shortest = u64::try_from(self.trace_min_duration.as_nanos()).unwrap_or(u64::MAX);
+            calls.options.shortest_visit = self.trace.as_ref().map(|_| shortest);
+        }
     }
 
     pub fn prepare(&self) -> Result<Outputs> {
@@ -77,6 +94,7 @@ impl OutputArgs {
             cachegrind: writable(&self.out)?,
             json: optional(&self.json)?,
             callgrind: optional(&self.callgrind)?,
+            trace: optional(&self.trace)?,
             debug_dirs: self.debug_dir.clone(),
             quiet: self.quiet,
         };
@@ -96,24 +114,30 @@ impl OutputArgs {
 
 impl Outputs {
     fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.cachegrind].into_iter().chain(&self.json).chain(&self.callgrind)
+        [&self.cachegrind].into_iter().chain(&self.json).chain(&self.callgrind).chain(&self.trace)
     }
 
     /// Writes the files and the summary. `started` is when icount did.
-    pub fn write(&self, recording: Recording, settings: &RunSettings, started: Instant) -> Result<Profile> {
+    pub fn write(
+        &self,
+        mut recording: Recording,
+        settings: &RunSettings,
+        started: Instant,
+    ) -> Result<Profile> {
         let detail = if self.json.is_some() { Detail::Full } else { Detail::Lines };
-        let profile = name(recording, settings, &self.debug_dirs, detail);
-        let save = |path: &Path, format: fn(&Profile, &mut dyn Write) -> io::Result<()>| {
-            write_whole(path, |out| format(&profile, out))
-                .with_context(|| format!("cannot write {}", path.display()))
+        let (profile, places) = name(&mut recording, settings, &self.debug_dirs, detail);
+        let save = |path: Option<&PathBuf>, fill: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+            path.map_or(Ok(()), |path| {
+                write_whole(path, fill).with_context(|| format!("cannot write {}", path.display()))
+            })
         };
-        // If one file fails, the others and the summary may still save the run.
-        let saved = save(&self.cachegrind, write_cachegrind);
-        let saved = saved.and(self.json.as_ref().map_or(Ok(()), |path| save(path, write_json)));
-        let whole_run = |profile: &Profile, out: &mut dyn Write| {
-            write_callgrind(profile, &CallgrindHeader::default(), out)
-        };
-        let saved = saved.and(self.callgrind.as_ref().map_or(Ok(()), |path| save(path, whole_run)));
+        // If one file fails, the others and the summary may still save the run. The largest comes last.
+        let saved = save(Some(&self.cachegrind), &|out| write_cachegrind(&profile, out))
+            .and(save(self.callgrind.as_ref(), &|out| {
+                write_callgrind(&profile, &CallgrindHeader::default(), out)
+            }))
+            .and(save(self.json.as_ref(), &|out| write_json(&profile, out)))
+            .and(save(self.trace.as_ref(), &|out| places.write_trace(recording.visits.iter(), out)));
         terminal::remark(|style, out| {
             if !self.quiet {
                 writeln!(out)?;
@@ -149,15 +173,20 @@ impl Outputs {
 }
 
 /// The profile of a run that writes no files.
-pub fn profile(recording: Recording, settings: &RunSettings) -> Result<Profile> {
-    Ok(name(recording, settings, &[], Detail::Lines))
+pub fn profile(mut recording: Recording, settings: &RunSettings) -> Result<Profile> {
+    Ok(name(&mut recording, settings, &[], Detail::Lines).0)
 }
 
-fn name(recording: Recording, settings: &RunSettings, debug_dirs: &[PathBuf], detail: Detail) -> Profile {
+fn name(
+    recording: &mut Recording,
+    settings: &RunSettings,
+    debug_dirs: &[PathBuf],
+    detail: Detail,
+) -> (Profile, PlaceNames) {
     let search = Search { debug_dirs: debug_dirs.to_vec(), sysroot: settings.sysroot.clone() };
-    let (mut profile, _) = symbols::profile(recording, &settings.simulations.events(), &search, detail);
+    let (mut profile, places) = symbols::profile(recording, &settings.simulations.events(), &search, detail);
     describe(&mut profile, settings);
-    profile
+    (profile, places)
 }
 
 /// Records the run's command and settings in its profile.

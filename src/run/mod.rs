@@ -51,7 +51,8 @@ pub fn main(args: &Args) -> ExitCode {
 
 fn run(args: &Args) -> Result<ExitCode> {
     let started = Instant::now();
-    let config = args.guest.config(if args.trace_syscalls { Tracing::Syscalls } else { Tracing::Off })?;
+    let mut config = args.guest.config(if args.trace_syscalls { Tracing::Syscalls } else { Tracing::Off })?;
+    args.outputs.configure(&args.guest, &mut config);
     let outputs = args.outputs.prepare()?;
     let recording = record(launch(&config), !args.outputs.quiet && !args.trace_syscalls)?;
     let ending = recording.ending.clone();

@@ -12,8 +12,8 @@ use report::text::hex;
 use rustc_hash::FxHashMap;
 
 use crate::Search;
-use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
 use crate::dwarf::covered_by_lines;
+use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
 use crate::jit::is_builtin;
 use crate::store::{Store, Warnings};
 

@@ -49,9 +49,9 @@ pub struct Named<K> {
     pub places: PlaceNames,
 }
 
-/// Names all that `recording` counted. The caller adds the run's command and settings.
+/// Names all that `recording` counted, and uses up its JIT logs. The caller adds the run's command and settings.
 pub fn profile(
-    recording: Recording,
+    recording: &mut Recording,
     events: &[Event],
     search: &Search,
     detail: Detail,
@@ -62,7 +62,7 @@ pub fn profile(
 
 /// Like [`profile`], with a profile for each key that `split` gives an image and the index of a thread in it.
 pub fn profiles<K: Ord + Clone>(
-    recording: Recording,
+    recording: &mut Recording,
     events: &[Event],
     search: &Search,
     detail: Detail,
@@ -73,7 +73,7 @@ pub fn profiles<K: Ord + Clone>(
 
 /// There is a profile for each of `keys` even if no thread is in it.
 fn name_groups<K: Ord + Clone>(
-    recording: Recording,
+    recording: &mut Recording,
     events: &[Event],
     search: &Search,
     detail: Detail,
@@ -81,7 +81,7 @@ fn name_groups<K: Ord + Clone>(
     mut split: impl FnMut(&Image, usize) -> K,
 ) -> Named<K> {
     let (store, warnings) = (Store::default(), Warnings::default());
-    let entries = Entries::read(recording.jit_logs, &warnings);
+    let entries = Entries::read(std::mem::take(&mut recording.jit_logs), &warnings);
     let mut gathered = Gathered {
         binaries: Binaries::new(search, &store, &warnings),
         entries: &entries,
@@ -94,7 +94,7 @@ fn name_groups<K: Ord + Clone>(
     };
     let mut run = Run::default();
     run.caveats.extend(recording.caveats.iter().map(|caveat| describe(caveat, &mut gathered.binaries)));
-    match recording.ending {
+    match &recording.ending {
         Ending::Failed(reason) => run.caveats.push(format!("the run was cut short: {reason}")),
         Ending::InstructionLimit => run.notes.push("Stopped at the instruction limit".into()),
         Ending::Signalled(signal) => run.notes.push(format!("Ended by signal {signal}")),

@@ -50,6 +50,13 @@ fn without_recursion_mark(name: &str) -> &str {
     name.rsplit_once('\'').filter(|(_, depth)| depth.parse::<u32>().is_ok()).map_or(name, |(plain, _)| plain)
 }
 
+/// Such descriptions are not about the run, and nor are those of caches that were not simulated.
+fn is_about_part(description: &str) -> bool {
+    description.starts_with("Timerange:")
+        || description.starts_with("Trigger:")
+        || description.ends_with("cache:")
+}
+
 /// An object, a file and a name.
 type Identity = (u32, u32, u32);
 
@@ -143,14 +150,8 @@ impl Reader {
             "version" if value != "1" => return Err(super::newer_version(value, 1)),
             "creator" => self.expects_totals = value.starts_with("callgrind") || value.starts_with("icount"),
             "cmd" => run.command = value.into(),
-            // Each part has these anew.
-            "desc"
-                if value.starts_with("Timerange:")
-                    || value.starts_with("Trigger:")
-                    || value.ends_with("cache:") =>
-            {
-                ()
-            }
+
+            "desc" if is_about_part(value) => (),
             "desc" => descriptions::absorb(run, value)?,
             "positions" => {
                 let kinds = || value.split_whitespace();

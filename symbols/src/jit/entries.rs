@@ -66,8 +66,7 @@ impl Entries {
     /// Those that may be about `image`'s code, in order of time. A forked child runs code that its parent named.
     pub fn for_image(&self, image: &Image) -> Vec<&Entry> {
         let of = |pid| self.by_pid.get(&pid).into_iter().flatten();
-        let inherited =
-            of(image.parent_pid).filter(|entry| entry.time < image.started && !entry.code.is_empty());
+        let inherited = of(image.parent_pid).filter(|entry| image.is_forked && entry.time < image.started);
         inherited.chain(of(image.pid).filter(|entry| entry.time >= image.started)).collect()
     }
 }
