@@ -166,7 +166,8 @@ impl Outputs {
         }
         let paths = self.paths().map(|path| path.to_string_lossy());
         let seconds = started.elapsed().as_secs_f64();
-        let speed = grouped((profile.totals()[0] as f64 / seconds / 1e6) as i128);
+        let speed = profile.totals()[0] as f64 / seconds / 1e6;
+        let speed = if speed < 10.0 { format!("{speed:.1}") } else { grouped(speed as i128) };
         writeln!(out, "Profile: {}", style.paint(Tone::Strong, &paths.collect::<Vec<_>>().join(", ")))?;
         writeln!(out, "icount took {seconds:.2} s: {speed} million instructions a second")
     }

@@ -1,11 +1,13 @@
 //! Reading and writing profiles, and the arithmetic of comparing them.
 
 use icount_report::compare::{Diff, difference};
-use icount_report::formats::{Flaw, Keep, parse, write_cachegrind, write_json};
+use icount_report::formats::{
+    CallgrindHeader, Flaw, Keep, parse, write_cachegrind, write_callgrind, write_json,
+};
 use icount_report::views::{By, breakdown};
 use icount_report::{
-    CodeBytes, Costs, Function, InlinedCall, Instruction, InstructionSet, Line, Metrics, Object, ObjectKind,
-    Process, Profile, Thread,
+    Call, CodeBytes, Costs, Function, InlinedCall, Instruction, InstructionSet, Line, Metrics, Object,
+    ObjectKind, Process, Profile, Stack, Thread,
 };
 
 const CLEAN: &str =
@@ -23,6 +25,10 @@ fn written(
     let mut text = Vec::new();
     format(profile, &mut text).unwrap();
     String::from_utf8(text).unwrap()
+}
+
+fn write_with_calls(profile: &Profile, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+    write_callgrind(profile, &CallgrindHeader::default(), out)
 }
 
 fn random_profile(random: &mut fastrand::Rng) -> Profile {
@@ -55,6 +61,10 @@ fn random_profile(random: &mut fastrand::Rng) -> Profile {
             function.code.push(Instruction { address, bytes, file, line, inlined, counts: counts.into() });
             function.lines.push(Line { file, line, costs: counts.into_iter().collect() });
         }
+        let (callee, count, inclusive) = (random.u32(..=index), random.u64(..9), profile.costs_of(&function));
+        function.calls.push(Call { file: random.u32(..3), line: random.u32(..2), callee, count, inclusive });
+        let parent = random.u32(..=index).checked_sub(1);
+        profile.stacks.push(Stack { parent, function: index, own: profile.costs_of(&function) });
         thread.functions.push((index, profile.costs_of(&function)));
         profile.functions.push(function);
     }
@@ -74,6 +84,8 @@ fn for_random_pairs(test: impl Fn(Profile, Profile)) {
 fn what_is_written_reads_back() {
     for_random_pairs(|profile, _| {
         assert_eq!(read(written(&profile, write_json)).unwrap(), profile);
+        let with_calls = written(&profile, write_with_calls);
+        assert_eq!(written(&read(&with_calls).unwrap(), write_with_calls), with_calls);
         let text = written(&profile, write_cachegrind);
         let by_name = read(&text).unwrap();
         assert_eq!((written(&by_name, write_cachegrind), &by_name.run), (text, &profile.run));
@@ -94,6 +106,8 @@ fn a_sum_is_the_same_in_either_order_and_in_every_view() {
             |profile: &Profile| written(profile, write_cachegrind).split_once("cmd:").unwrap().1.to_owned();
         assert_eq!(lines(&both), lines(&sum(&read(written(&second, write_cachegrind)).unwrap(), &first)));
         assert_eq!(read(written(&both, write_json)).unwrap(), both);
+        assert_eq!(Costs::sum(2, both.stacks.iter().map(|stack| &stack.own)), expected);
+        assert!(both.inclusive_costs().iter().all(|costs| costs[0] <= expected[0]));
         for by in [By::Function, By::Inlined, By::FileFunction, By::File, By::Object, By::Area, By::Thread] {
             let rows = breakdown(&both, by, Metrics::all(&both.events).leading()).unwrap();
             assert_eq!(Costs::sum(2, rows.iter().map(|row| &row.costs)), expected, "{by:?}");
@@ -182,7 +196,9 @@ fn flaws_name_their_line_and_cause() {
 fn a_damaged_file_is_refused_or_is_whole() {
     for_random_pairs(|profile, _| {
         let mut random = fastrand::Rng::with_seed(profile.totals()[0] as u64);
-        for mut bytes in [write_json, write_cachegrind].map(|format| written(&profile, format).into_bytes()) {
+        for mut bytes in [write_json, write_cachegrind, write_with_calls]
+            .map(|format| written(&profile, format).into_bytes())
+        {
             assert!(
                 read(&bytes[..random.usize(..bytes.len() - 1)])
                     .map_or(true, |it| it.totals() == profile.totals())

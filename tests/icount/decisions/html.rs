@@ -68,3 +68,18 @@ fn a_click_shows_source_and_assembly_in_light_and_dark() {
     );
     assert_ne!(light["background"], dark["background"]);
 }
+
+#[test]
+fn the_flame_graph_zooms_for_a_profile_and_for_a_difference() {
+    let guest = Fixture::new("names/throwing.cpp").flags(&["-fno-reorder-blocks-and-partition"]).build();
+    let (old, new) = (Full::of(&guest, &["--calls"]), Full::of(&guest.args(["twice"]), &["--calls"]));
+    old.view("report", &["--html", "page.html"]);
+    let seen = use_page(old.folder.path(), "thrower", &[]);
+    assert!(seen["frames"].as_array().unwrap().contains(&json!("__cxa_throw")), "{seen}");
+    assert!(seen["zoomed"][0].as_str().unwrap().starts_with("thrower(int): "), "{seen}");
+    assert!(seen["detail"].to_string().contains("100×main"), "{seen}");
+
+    old.view("diff", &[new.folder.path().join("profile.json").to_str().unwrap(), "--html", "page.html"]);
+    let seen = use_page(old.folder.path(), "thrower", &[]);
+    assert!(seen["zoomed"][0].as_str().unwrap().starts_with("thrower(int): +"), "{seen}");
+}

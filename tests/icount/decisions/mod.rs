@@ -1,5 +1,6 @@
 //! From counts to decisions: `report`, `diff`, `merge`, `check`, the HTML page and the library.
 
+mod call_graphs;
 mod check;
 mod diff;
 mod html;
