@@ -32,19 +32,13 @@ pub trait Engine {
 
     /// Makes the engine report to `tracker`, which then also decides what is collected. It comes before any
     /// thread runs.
-    fn track_calls(&mut self, _tracker: CallTracker) -> Result<(), EngineError> {
-        Err(EngineError::Unavailable("this engine cannot follow calls".into()))
-    }
+    fn track_calls(&mut self, tracker: CallTracker) -> Result<(), EngineError>;
 
     /// Up to date whenever no thread is running.
-    fn calls(&mut self) -> Option<&mut CallTracker> {
-        None
-    }
+    fn calls(&mut self) -> Option<&mut CallTracker>;
 
     /// Hands over what has been counted so far, and starts again from zero.
-    fn take_counts(&mut self) -> CodeLog {
-        CodeLog::default()
-    }
+    fn take_counts(&mut self) -> CodeLog;
 
     /// Ends the engine's life, and hands over what it counted.
     fn finish(self: Box<Self>) -> CodeLog;

@@ -23,4 +23,4 @@ pub use files::Files;
 pub use layout::Layout;
 pub use program::{Command, Loaded, Program, Startup, prepare};
 pub use search::find_program;
-pub use sysroot::{Sysroot, SysrootChoice};
+pub use sysroot::{Sysroot, SysrootChoice, missing_library};

@@ -45,6 +45,34 @@ impl SysrootChoice<'_> {
     }
 }
 
+/// Says where a program for `isa` can get a `library` that its loader did not find.
+pub fn missing_library(isa: Isa, sysroot: Option<&Sysroot>, library: &str) -> String {
+    let place =
+        sysroot.map_or("this machine".to_owned(), |sysroot| format!("the sysroot {}", one_line(&sysroot.0)));
+    let problem = format!("{place} lacks {}", one_line(Path::new(library)));
+    let (Some(DebianCross { folder, architecture }), Some((stem, version))) =
+        (debian_cross(isa), library.split_once(".so."))
+    else {
+        return problem;
+    };
+    // Debian names a library's package after its soname, with few exceptions.
+    let separator = if stem.ends_with(|last: char| last.is_ascii_digit()) { "-" } else { "" };
+    let package = match stem {
+        "libanl" | "libdl" | "libm" | "libpthread" | "libresolv" | "librt" | "libutil" => "libc6".to_owned(),
+        "libcrypto" => format!("libssl{version}"),
+        "libgcc_s" => format!("libgcc-s{version}"),
+        "libz" => "zlib1g".to_owned(),
+        _ => format!("{stem}{separator}{version}").to_lowercase().replace('_', "-"),
+    };
+    let toolchain =
+        ["libasan", "libatomic", "libc6", "libgcc", "libgfortran", "libgomp", "libstdc++", "libubsan"];
+    if toolchain.iter().any(|prefix| package.starts_with(prefix)) {
+        format!("{problem}; Debian's package {package}-{architecture}-cross puts it in {folder}")
+    } else {
+        format!("{problem}; Debian's package for it is probably {package}:{architecture}")
+    }
+}
+
 struct DebianCross {
     folder: &'static str,
     architecture: &'static str,

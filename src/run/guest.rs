@@ -121,11 +121,13 @@ fn parse_epoch(text: &str) -> Result<i64, &'static str> {
         .ok_or("expected 2037-01-01, 2037-01-01T12:00:00Z or seconds since 1970, in the years 1970 to 9999")
 }
 
+const SYSROOT_ADVICE: &str = "Debian's packages libc6-arm64-cross and libc6-armhf-cross are found without it";
+
 impl GuestArgs {
     pub fn config(&self, tracing: Tracing) -> Result<Config> {
         let absolute = |folder: &PathBuf| {
             let readable = folder.read_dir().and_then(|_| folder.canonicalize());
-            readable.with_context(|| format!("cannot read --sysroot {}", folder.display()))
+            readable.with_context(|| format!("cannot read --sysroot {} ({SYSROOT_ADVICE})", folder.display()))
         };
         let mut command = self.command.clone();
         match self.jit_switch() {

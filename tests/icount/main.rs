@@ -1,5 +1,6 @@
 //! The command, end to end. Each topic is a module, so that all of them link once.
 
+mod arm;
 mod decisions;
 mod harness;
 mod kernel;

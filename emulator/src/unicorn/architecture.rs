@@ -1,5 +1,6 @@
 //! What the engine needs to know about an instruction set.
 
+use cachesim::{Counts, Event};
 use recording::Isa;
 use unicorn_engine::uc_error;
 
@@ -64,6 +65,19 @@ impl<Detail> Instruction<Detail> {
         self.reads + self.writes > 0
     }
 
+    /// What it costs in so many runs, less all that varies from one to the next.
+    pub fn fixed_cost(&self, runs: u64) -> Counts {
+        let mut counts = Counts::default();
+        counts[Event::Ir] = runs;
+        if !self.accesses_vary {
+            counts[Event::Dr] = runs * u64::from(self.reads);
+            counts[Event::Dw] = runs * u64::from(self.writes);
+        }
+        counts[Event::Bc] = runs * u64::from(self.is_conditional_branch());
+        counts[Event::Bi] = runs * u64::from(self.flow.is_indirect() && !self.is_conditional);
+        counts
+    }
+
     pub fn is_conditional_branch(&self) -> bool {
         self.is_conditional && self.flow != Flow::Next
     }
@@ -117,8 +131,7 @@ pub trait Architecture: 'static {
     const ISA: Isa;
     /// The low bits of an instruction's address that are always zero.
     const ALIGNMENT_BITS: u32;
-    /// Whether so many instructions are watched that all are hooked, rather than each by its address.
-    const HOOKS_EVERY_INSTRUCTION: bool;
+    const STACK_POINTER: i32;
     /// The registers that a syscall and a client request answer in.
     const RESULT_REGISTERS: [i32; 2];
 

@@ -10,6 +10,7 @@ use super::machine::{Machine, internal, set_code_cache_size};
 use super::pages::Refusal;
 use super::tallies::Account;
 use super::tracer::{Pause, Tracer};
+use crate::calls::CallTracker;
 use crate::{
     Access, CodeChange, Engine, EngineConfig, EngineError, Fault, GUEST_END, GuestAddr, Memory, PAGE_SIZE,
     Registers, Stop, ThreadSlot, Turn,
@@ -25,24 +26,23 @@ struct Thread {
     result_register: i32,
 }
 
-pub struct UnicornEngine<A: Architecture, const DETAILED: bool> {
-    machine: Machine<Tracer<A, DETAILED>>,
+pub struct UnicornEngine<A: Architecture, const ALL_HOOKED: bool> {
+    machine: Machine<Tracer<A, ALL_HOOKED>>,
     threads: Vec<Thread>,
     on_cpu: Option<ThreadSlot>,
     is_instrumented: bool,
 }
 
-impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
+impl<A: Architecture, const ALL_HOOKED: bool> UnicornEngine<A, ALL_HOOKED> {
     pub fn new(architecture: A, config: &EngineConfig) -> Result<Self, EngineError> {
         let mut unicorn = A::open().map_err(internal)?;
         let cache_bytes = config.tuning.code_cache_bytes.unwrap_or(DEFAULT_CODE_CACHE_BYTES);
-        let hooks_every_instruction = A::HOOKS_EVERY_INSTRUCTION || config.simulations.caches.is_some();
-        let tracer = Tracer::new(architecture, config.simulations, hooks_every_instruction);
+        let tracer = Tracer::new(architecture, config.simulations);
         let end = if A::ISA == Isa::Arm { GuestAddr(1 << 32) } else { GUEST_END };
         set_code_cache_size(&mut unicorn, cache_bytes.max(SMALLEST_CODE_CACHE_BYTES))?;
         A::enter_user_mode(&mut unicorn).map_err(internal)?;
         let mut machine = Machine::new(unicorn, tracer, end)?;
-        if hooks_every_instruction {
+        if ALL_HOOKED {
             machine.hook_instructions(0..=u64::MAX)?;
         }
         Ok(Self { machine, threads: Vec::new(), on_cpu: None, is_instrumented: true })
@@ -99,7 +99,11 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
             }
             (Some(Pause::Page { page, access: Access::Execute, refusal }), _) => {
                 let fault = page_fault::<A>(page.max(pc), Access::Execute, refusal);
-                return Ok(Some(if tracer.leave_block(pc) { Stop::SliceSpent } else { Stop::Fault(fault) }));
+                return Ok(Some(if tracer.leave_block(cpu, pc) {
+                    Stop::SliceSpent
+                } else {
+                    Stop::Fault(fault)
+                }));
             }
             (Some(Pause::Page { page, access, refusal }), _) => {
                 Exception::Fault(page_fault::<A>(self.accessed(page..page + PAGE_SIZE), access, refusal))
@@ -112,7 +116,7 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
         };
         let fault = match exception {
             Exception::Syscall(stop) => {
-                self.machine.hooks().leave_block(pc);
+                self.machine.hooks().leave_block(cpu, pc);
                 return Ok(Some(stop));
             }
             Exception::Undefined => return self.carry_out(memory, turn, false),
@@ -121,7 +125,7 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
         };
         let tracer = self.machine.hooks();
         let index = tracer.current_block().map_or(0, |block| block.steps_before(pc));
-        tracer.cut_block(index + 1, index);
+        tracer.cut_block(cpu, index + 1, index);
         tracer.architecture.repair_after_fault(cpu);
         Ok(Some(Stop::Fault(fault)))
     }
@@ -155,7 +159,7 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
             tracer.current_block().ok_or_else(|| EngineError::Internal(format!("no block at {pc}")))?;
         let index = block.steps_before(pc);
         let Some(instruction) = block.steps.get(index).map(|step| &step.instruction) else {
-            tracer.leave_block(pc);
+            tracer.leave_block(cpu, pc);
             return Ok(None);
         };
         let outcome = if was_asked || instruction.is_emulated {
@@ -165,8 +169,8 @@ impl<A: Architecture, const DETAILED: bool> UnicornEngine<A, DETAILED> {
             Err(Stop::Fault(tracer.architecture.refuse(instruction)))
         };
         match &outcome {
-            Ok(_) => tracer.cut_block(index + 1, index + 1),
-            Err(stop) => tracer.cut_block(index + usize::from(has_begun(instruction, stop)), index),
+            Ok(_) => tracer.cut_block(cpu, index + 1, index + 1),
+            Err(stop) => tracer.cut_block(cpu, index + usize::from(has_begun(instruction, stop)), index),
         }
         Ok(outcome.unwrap_or_else(Some))
     }
@@ -184,7 +188,7 @@ fn page_fault<A: Architecture>(address: GuestAddr, access: Access, refusal: Refu
     }
 }
 
-impl<A: Architecture, const DETAILED: bool> Engine for UnicornEngine<A, DETAILED> {
+impl<A: Architecture, const ALL_HOOKED: bool> Engine for UnicornEngine<A, ALL_HOOKED> {
     fn add_thread(&mut self, registers: &Registers) -> Result<ThreadSlot, EngineError> {
         self.threads
             .push(Thread { parked: Some(registers.clone()), result_register: A::RESULT_REGISTERS[0] });
@@ -192,6 +196,9 @@ impl<A: Architecture, const DETAILED: bool> Engine for UnicornEngine<A, DETAILED
     }
 
     fn remove_thread(&mut self, thread: ThreadSlot) {
+        if let Some(tracker) = self.calls() {
+            tracker.end_thread(thread);
+        }
         self.on_cpu.take_if(|on_cpu| *on_cpu == thread);
         self.thread(thread).parked = None;
     }
@@ -212,7 +219,10 @@ impl<A: Architecture, const DETAILED: bool> Engine for UnicornEngine<A, DETAILED
 
     fn run(&mut self, thread: ThreadSlot, memory: &mut Memory, turn: &mut Turn) -> Result<Stop, EngineError> {
         self.switch_to(thread);
-        let tracer = self.machine.hooks();
+        let (cpu, tracer) = (self.machine.cpu(), self.machine.hooks());
+        if let Some(tracker) = tracer.calls() {
+            tracker.resume(thread, turn.clock, GuestAddr(cpu.get(A::STACK_POINTER)));
+        }
         tracer.blocks.charge_to(Account(self.is_instrumented.then_some(thread)));
         (tracer.budget, tracer.deadline) = (turn.budget, turn.clock.wrapping_add(turn.budget as u64));
         let stop = loop {
@@ -229,9 +239,26 @@ impl<A: Architecture, const DETAILED: bool> Engine for UnicornEngine<A, DETAILED
 
     fn set_instrumented(&mut self, on: bool) {
         self.is_instrumented = on;
+        if let Some(tracker) = self.calls() {
+            tracker.set_instrumented(on);
+        }
+    }
+
+    fn track_calls(&mut self, mut tracker: CallTracker) -> Result<(), EngineError> {
+        tracker.set_instrumented(self.is_instrumented);
+        self.machine.hooks().track_calls(tracker);
+        Ok(())
+    }
+
+    fn calls(&mut self) -> Option<&mut CallTracker> {
+        self.machine.hooks().calls()
+    }
+
+    fn take_counts(&mut self) -> CodeLog {
+        self.machine.hooks().take_counts()
     }
 
     fn finish(mut self: Box<Self>) -> CodeLog {
-        self.machine.hooks().code_log()
+        self.take_counts()
     }
 }

@@ -8,6 +8,7 @@ mod architecture;
 mod arm;
 mod block;
 mod blocks;
+mod calls;
 mod engine;
 mod machine;
 mod pages;
@@ -18,7 +19,7 @@ mod tests;
 mod tracer;
 mod x86_64;
 
-use recording::{CpuModel, Isa, Simulations};
+use recording::{CpuModel, Isa};
 
 use crate::{Engine, EngineConfig, EngineError};
 use aarch64::Aarch64;
@@ -28,10 +29,11 @@ use x86_64::X86_64;
 
 pub fn start(config: &EngineConfig, isa: Isa) -> Result<Box<dyn Engine>, EngineError> {
     Ok(match isa {
-        Isa::Aarch64 if config.simulations == Simulations::default() => {
+        Isa::Aarch64 if config.simulations.caches.is_none() => {
             Box::new(UnicornEngine::<_, false>::new(Aarch64::new()?, config)?)
         }
         Isa::Aarch64 => Box::new(UnicornEngine::<_, true>::new(Aarch64::new()?, config)?),
+        // Only a hook tells whether a conditional load or store took place.
         Isa::Arm => Box::new(UnicornEngine::<_, true>::new(Arm::new()?, config)?),
         Isa::X86_64 if config.cpu == CpuModel::X86_64V2 => {
             Box::new(UnicornEngine::<_, true>::new(X86_64::new(config), config)?)

@@ -7,7 +7,7 @@ use recording::Simulations;
 
 use super::architecture::{Flow, Touch};
 use super::block::Block;
-use super::tallies::{Extras, TallyId};
+use super::tallies::Extras;
 use crate::GuestAddr;
 
 const FETCH_MISSES: [Event; 2] = [Event::I1mr, Event::ILmr];
@@ -34,14 +34,14 @@ impl Simulator {
 
     /// The first `started` steps reach the caches, and the first `completed` are charged for it.
     #[inline]
-    pub fn accesses<D>(&mut self, tally: TallyId, block: &Block<D>, started: usize, completed: usize) {
+    pub fn accesses<D>(&mut self, block: &Block<D>, started: usize, completed: usize) {
         let extras = &mut self.extras;
         if let Some(caches) = &mut self.caches {
             let mut charge = |index: u16, outcome: Outcome, [first_level, last_level]: [Event; 2]| {
                 if outcome != Outcome::Hit && usize::from(index) < completed {
-                    extras.add(tally, index.into(), first_level);
+                    extras.add(index.into(), first_level);
                     if outcome == Outcome::LastLevelMiss {
-                        extras.add(tally, index.into(), last_level);
+                        extras.add(index.into(), last_level);
                     }
                 }
             };
@@ -60,52 +60,52 @@ impl Simulator {
                 charge(next_fetch, caches.fetch(address, step.instruction.len.into()), FETCH_MISSES);
             }
         }
-        for (index, touch) in self.touches.drain(..) {
+        for &(index, touch) in &self.touches {
             let index = usize::from(index);
             if index < completed && block.steps[index].instruction.accesses_vary {
-                extras.add(tally, index, if touch.is_write { Event::Dw } else { Event::Dr });
+                extras.add(index, if touch.is_write { Event::Dw } else { Event::Dr });
             }
         }
     }
 
     /// The block's last instruction went to `next`. If it is watched, `ran` says whether it did anything.
     #[inline]
-    pub fn branch<D>(&mut self, tally: TallyId, block: &Block<D>, ran: bool, next: GuestAddr) {
+    pub fn branch<D>(&mut self, block: &Block<D>, ran: bool, next: GuestAddr) {
         let ((address, last), index) = (block.last(), block.steps.len() - 1);
         let is_taken = next != address + last.len.into();
         if let Flow::Repeat { compares } = last.flow {
-            self.conditional(tally, index, address, ran);
+            self.conditional(index, address, ran);
             if compares && ran {
-                self.extras.add(tally, index, Event::Bc);
-                self.conditional(tally, index, address, is_taken);
+                self.extras.add(index, Event::Bc);
+                self.conditional(index, address, is_taken);
             }
             return;
         }
         if last.is_conditional_branch() {
-            self.conditional(tally, index, address, is_taken);
+            self.conditional(index, address, is_taken);
         }
         if last.flow.is_indirect() && (ran || !last.is_conditional) {
             if last.is_conditional {
-                self.extras.add(tally, index, Event::Bi);
+                self.extras.add(index, Event::Bi);
             }
             if self
                 .predictors
                 .as_mut()
                 .is_some_and(|predictors| predictors.mispredicts_indirect(address.0, next.0))
             {
-                self.extras.add(tally, index, Event::Bim);
+                self.extras.add(index, Event::Bim);
             }
         }
     }
 
     #[inline]
-    fn conditional(&mut self, tally: TallyId, index: usize, address: GuestAddr, is_taken: bool) {
+    fn conditional(&mut self, index: usize, address: GuestAddr, is_taken: bool) {
         if self
             .predictors
             .as_mut()
             .is_some_and(|predictors| predictors.mispredicts_conditional(address.0, is_taken))
         {
-            self.extras.add(tally, index, Event::Bcm);
+            self.extras.add(index, Event::Bcm);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! How often each thread ran each block, and what varied from run to run.
 
+use std::ops::Range;
 use std::rc::Rc;
 
-use cachesim::{Counts, Event};
+use cachesim::Event;
 use recording::{CodeLog, ExecutedInstruction, Stretch};
 use rustc_hash::FxHashMap;
 
@@ -25,48 +26,61 @@ pub struct Tally<Detail> {
 /// Counts that do not follow from the number of runs. Few instructions have any.
 #[derive(Default)]
 pub struct Extras {
+    /// Those of the block that has just ended, each with the index of its step.
+    latest: Vec<(u16, Event)>,
     events: FxHashMap<(TallyId, u16, Event), u64>,
-    /// The runs that ended before the step with this index.
-    cuts: FxHashMap<(TallyId, u16), u64>,
+    /// How many more runs count for a step than for the one before it.
+    run_changes: FxHashMap<(TallyId, u16), i64>,
 }
 
 impl Extras {
-    pub fn add(&mut self, tally: TallyId, step: usize, event: Event) {
-        *self.events.entry((tally, step as u16, event)).or_default() += 1;
+    #[inline]
+    pub fn add(&mut self, step: usize, event: Event) {
+        self.latest.push((step as u16, event));
     }
 
-    pub fn cut(&mut self, tally: TallyId, step: usize) {
-        *self.cuts.entry((tally, step as u16)).or_default() += 1;
+    pub fn latest(&self, steps: &Range<usize>) -> impl Iterator<Item = Event> {
+        self.latest.iter().filter(|&&(step, _)| steps.contains(&step.into())).map(|&(_, event)| event)
+    }
+
+    /// Takes these steps out of the latest run.
+    pub fn leave_out(&mut self, tally: TallyId, steps: Range<usize>) {
+        self.latest.retain(|&(step, _)| !steps.contains(&step.into()));
+        *self.run_changes.entry((tally, steps.start as u16)).or_default() -= 1;
+        *self.run_changes.entry((tally, steps.end as u16)).or_default() += 1;
+    }
+
+    /// Charges the latest events to the block that has just ended.
+    #[inline]
+    pub fn commit(&mut self, tally: TallyId) {
+        while let Some((step, event)) = self.latest.pop() {
+            *self.events.entry((tally, step, event)).or_default() += 1;
+        }
     }
 }
 
-pub fn code_log<Detail>(tallies: &[Tally<Detail>], extras: &Extras) -> CodeLog {
-    let mut events: Vec<_> = extras.events.iter().collect();
+/// Moves all counts into a log.
+pub fn drain<Detail>(tallies: &mut [Tally<Detail>], extras: Extras) -> CodeLog {
+    let mut events: Vec<_> = extras.events.into_iter().collect();
     events.sort_unstable();
     let mut events = events.into_iter().peekable();
     let mut log = CodeLog::default();
-    for (id, Tally { block, account, runs }) in (0..).map(TallyId).zip(tallies) {
-        let mut runs = *runs;
-        let mut instructions = Vec::new();
+    for (id, Tally { block, account, runs }) in
+        (0..).map(TallyId).zip(tallies).filter(|(_, tally)| tally.runs > 0)
+    {
+        let mut runs = std::mem::take(runs);
+        let mut instructions = Vec::with_capacity(block.steps.len());
         for (index, step) in (0..).zip(&block.steps) {
-            runs -= extras.cuts.get(&(id, index)).unwrap_or(&0);
-            let (instruction, mut counts) = (&step.instruction, Counts::default());
-            counts[Event::Ir] = runs;
-            if !instruction.accesses_vary {
-                counts[Event::Dr] = runs * u64::from(instruction.reads);
-                counts[Event::Dw] = runs * u64::from(instruction.writes);
-            }
-            counts[Event::Bc] = runs * u64::from(instruction.is_conditional_branch());
-            counts[Event::Bi] =
-                runs * u64::from(instruction.flow.is_indirect() && !instruction.is_conditional);
-            while let Some((&(.., event), count)) = events.next_if(|(key, _)| (key.0, key.1) == (id, index)) {
+            runs = runs.wrapping_add_signed(extras.run_changes.get(&(id, index)).copied().unwrap_or(0));
+            let mut counts = step.instruction.fixed_cost(runs);
+            while let Some(((.., event), count)) = events.next_if(|(key, _)| (key.0, key.1) == (id, index)) {
                 counts[event] += count;
             }
-            if runs > 0 {
-                instructions.push(ExecutedInstruction { len: instruction.len, counts });
-            }
+            instructions.push(ExecutedInstruction { len: step.instruction.len, counts });
         }
-        let (Account(Some(thread)), false) = (account, instructions.is_empty()) else { continue };
+        let last_run = instructions.iter().rposition(|instruction| !instruction.counts.is_zero());
+        let (Account(Some(thread)), Some(last_run)) = (account, last_run) else { continue };
+        instructions.truncate(last_run + 1);
         let len = instructions.iter().map(|instruction| usize::from(instruction.len)).sum();
         let stretch = Stretch {
             mapping: block.mapping.id,

@@ -11,10 +11,12 @@ use rustc_hash::FxHashSet;
 use super::architecture::{Architecture, Flow, Outlook};
 use super::block::{Block, BlockKey};
 use super::blocks::{Blocks, Slot};
+use super::calls::Follower;
 use super::machine::{Cpu, Fill, Hooks};
 use super::pages::{Pages, Refusal};
 use super::simulator::Simulator;
-use super::tallies::{TallyId, code_log};
+use super::tallies::{self, TallyId};
+use crate::calls::CallTracker;
 use crate::{Access, GuestAddr, Memory, Protection};
 
 const NO_BLOCK: TallyId = TallyId(u32::MAX);
@@ -37,9 +39,13 @@ pub enum Pause {
     },
 }
 
-/// `DETAILED` is off when the number of runs says all there is to know about a block.
-pub struct Tracer<A: Architecture, const DETAILED: bool> {
+/// With `ALL_HOOKED` every instruction calls its hook, and otherwise only the watched ones.
+pub struct Tracer<A: Architecture, const ALL_HOOKED: bool> {
     pub budget: i64,
+    /// The end of the current block needs attention if the budget is no higher: zero, or else any budget.
+    threshold: i64,
+    /// The threshold of a block in which no watched instruction has run.
+    quiet_threshold: i64,
     /// The clock, plus the budget.
     pub deadline: u64,
     current: TallyId,
@@ -58,14 +64,18 @@ pub struct Tracer<A: Architecture, const DETAILED: bool> {
     pub is_discarding: bool,
     simulator: Simulator,
     simulations: Simulations,
-    /// The instructions that have a hook of their own, or `None` if all are hooked.
-    hooked: Option<FxHashSet<GuestAddr>>,
+    calls: Option<Follower>,
+    /// The instructions that have a hook of their own.
+    hooked: FxHashSet<GuestAddr>,
 }
 
-impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
-    pub fn new(architecture: A, simulations: Simulations, hooks_every_instruction: bool) -> Self {
+impl<A: Architecture, const ALL_HOOKED: bool> Tracer<A, ALL_HOOKED> {
+    pub fn new(architecture: A, simulations: Simulations) -> Self {
+        let is_quiet = simulations == Simulations::default() && A::ISA != Isa::X86_64;
         Self {
             budget: 0,
+            threshold: i64::MAX,
+            quiet_threshold: if is_quiet { 0 } else { i64::MAX },
             deadline: 0,
             current: NO_BLOCK,
             next_watched: 0,
@@ -79,7 +89,8 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
             is_discarding: false,
             simulator: Simulator::new(simulations, A::ALIGNMENT_BITS),
             simulations,
-            hooked: (!hooks_every_instruction).then(FxHashSet::default),
+            calls: None,
+            hooked: FxHashSet::default(),
         }
     }
 
@@ -91,37 +102,69 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
         self.blocks.tallies.get(self.current.0 as usize).map(|tally| Rc::clone(&tally.block))
     }
 
-    pub fn code_log(&mut self) -> CodeLog {
+    pub fn track_calls(&mut self, tracker: CallTracker) {
+        self.calls = Some(Follower::new(tracker));
+        self.quiet_threshold = i64::MAX;
+    }
+
+    pub fn calls(&mut self) -> Option<&mut CallTracker> {
+        self.calls.as_mut().map(|follower| &mut follower.tracker)
+    }
+
+    pub fn take_counts(&mut self) -> CodeLog {
         self.blocks.empty_slots();
-        code_log(&self.blocks.tallies, &self.simulator.extras)
+        let mut log = tallies::drain(&mut self.blocks.tallies, std::mem::take(&mut self.simulator.extras));
+        if let Some(tracker) = self.calls() {
+            tracker.drain(&mut log);
+        }
+        log
     }
 
     /// The current block has run to its end and gone to `next`. Returns whether that ends the slice.
     #[inline]
-    pub fn leave_block(&mut self, next: GuestAddr) -> bool {
+    pub fn leave_block(&mut self, cpu: Cpu, next: GuestAddr) -> bool {
         let id = std::mem::replace(&mut self.current, NO_BLOCK);
+        self.threshold = self.quiet_threshold;
         let Some(tally) = self.blocks.tallies.get(id.0 as usize) else { return false };
-        let block = &*tally.block;
-        if DETAILED && tally.account.0.is_some() {
-            self.simulator.accesses(id, block, block.steps.len(), block.steps.len());
-            self.simulator.branch(id, block, self.last_effective == block.last().0.0, next);
+        let (block, steps) = (&*tally.block, tally.block.steps.len());
+        if tally.account.0.is_some() {
+            self.simulator.accesses(block, steps, steps);
+            self.simulator.branch(block, self.last_effective == block.last().0.0, next);
         }
+        if let Some(calls) = &mut self.calls {
+            calls.follow(id, block, steps, next, cpu.get(A::STACK_POINTER), &mut self.simulator.extras);
+        }
+        self.simulator.extras.commit(id);
         self.simulator.touches.clear();
+        self.last_effective = 0;
         self.budget <= 0 && block.ends_slice(next)
     }
 
     /// The current block has ended with `started` steps begun, of which `completed` count.
-    pub fn cut_block(&mut self, started: usize, completed: usize) {
+    pub fn cut_block(&mut self, cpu: Cpu, started: usize, completed: usize) {
         let id = std::mem::replace(&mut self.current, NO_BLOCK);
         let Some(tally) = self.blocks.tallies.get(id.0 as usize) else { return };
-        if completed < tally.block.steps.len() {
-            self.budget += (tally.block.steps.len() - completed) as i64;
-            self.simulator.extras.cut(id, completed);
-        }
+        let (block, steps) = (&*tally.block, tally.block.steps.len());
         if tally.account.0.is_some() {
-            self.simulator.accesses(id, &tally.block, started, completed);
+            self.simulator.accesses(block, started, completed);
         }
+        if completed < steps {
+            self.budget += (steps - completed) as i64;
+            self.simulator.extras.leave_out(id, completed..steps);
+        }
+        if let Some(calls) = &mut self.calls {
+            calls.follow(
+                id,
+                block,
+                completed,
+                block.end(),
+                cpu.get(A::STACK_POINTER),
+                &mut self.simulator.extras,
+            );
+        }
+        self.simulator.extras.commit(id);
         self.simulator.touches.clear();
+        self.last_effective = 0;
     }
 
     fn stop(&mut self, cpu: Cpu, pause: Pause) {
@@ -133,29 +176,28 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
     fn begin(&mut self, start: u64, slot: Slot) {
         self.budget -= i64::from(slot.steps);
         self.current = slot.tally;
-        if DETAILED {
-            (self.next_watched, self.cursor, self.last_effective) =
-                (start + u64::from(slot.first_watched), 0, 0);
+        if ALL_HOOKED {
+            (self.next_watched, self.cursor) = (start + u64::from(slot.first_watched), 0);
         }
     }
 
     #[inline(never)]
     fn leave_and_enter(&mut self, cpu: Cpu, memory: &Memory, start: u64, size: u32) {
         if A::ISA == Isa::X86_64 && start == self.last_begun {
-            self.notice_restart();
+            self.notice_restart(cpu);
         }
-        if self.leave_block(GuestAddr(start)) {
+        if self.leave_block(cpu, GuestAddr(start)) {
             return self.stop(cpu, Pause::SliceSpent);
         }
         self.enter(cpu, memory, start, size);
     }
 
     /// On x86, Unicorn abandons a block that stores into itself, and starts again at the store.
-    fn notice_restart(&mut self) {
+    fn notice_restart(&mut self, cpu: Cpu) {
         let Some(tally) = self.blocks.tallies.get(self.current.0 as usize) else { return };
         let index = tally.block.steps_before(GuestAddr(self.last_begun));
         if tally.block.steps.get(index).is_some_and(|step| step.instruction.flow == Flow::Next) {
-            self.cut_block(index, index);
+            self.cut_block(cpu, index, index);
         }
     }
 
@@ -183,9 +225,8 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
             let (now, line_size) = (self.clock(), self.simulations.caches.map(|caches| caches.i1.line()));
             let block = Block::decode(&mut self.architecture, key, memory, region, now, line_size);
             let watched = block.watched.iter().map(|&index| block.address(index.into()));
-            let hooks: Vec<_> = watched
-                .filter(|&address| self.hooked.as_mut().is_some_and(|hooked| hooked.insert(address)))
-                .collect();
+            let hooks: Vec<_> =
+                watched.filter(|&address| !ALL_HOOKED && self.hooked.insert(address)).collect();
             let is_whole = block.is_current(memory, region);
             self.blocks.insert(block);
             if (has_aliases && is_whole) || !hooks.is_empty() {
@@ -202,7 +243,7 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
     fn observe(&mut self, cpu: Cpu, address: u64) {
         let Some(tally) = self.blocks.tallies.get(self.current.0 as usize) else { return };
         let (block, mut outlook) = (&*tally.block, Outlook::Skipped);
-        let (mut cursor, mut next_watched) = (if DETAILED { self.cursor } else { 0 }, u64::MAX);
+        let (mut cursor, mut next_watched) = (if ALL_HOOKED { self.cursor } else { 0 }, u64::MAX);
         while let Some(&index) = block.watched.get(cursor) {
             let step = &block.steps[usize::from(index)];
             let at = block.key.start.0 + u64::from(step.offset);
@@ -219,16 +260,16 @@ impl<A: Architecture, const DETAILED: bool> Tracer<A, DETAILED> {
         (self.cursor, self.next_watched) = (cursor, next_watched);
         match outlook {
             Outlook::Skipped => {}
-            Outlook::Runs => self.last_effective = address,
+            Outlook::Runs => (self.last_effective, self.threshold) = (address, i64::MAX),
             Outlook::Emulated => self.stop(cpu, Pause::Emulate),
         }
     }
 }
 
-impl<A: Architecture, const DETAILED: bool> Hooks for Tracer<A, DETAILED> {
+impl<A: Architecture, const ALL_HOOKED: bool> Hooks for Tracer<A, ALL_HOOKED> {
     #[inline]
     fn block(&mut self, cpu: Cpu, memory: &Memory, start: u64, size: u32) {
-        if DETAILED || self.budget <= 0 {
+        if self.budget <= self.threshold {
             self.leave_and_enter(cpu, memory, start, size);
         } else {
             self.enter(cpu, memory, start, size);
@@ -240,7 +281,7 @@ impl<A: Architecture, const DETAILED: bool> Hooks for Tracer<A, DETAILED> {
         if A::ISA == Isa::X86_64 {
             self.last_begun = address;
         }
-        if !DETAILED || address >= self.next_watched {
+        if !ALL_HOOKED || address >= self.next_watched {
             self.observe(cpu, address);
         }
     }

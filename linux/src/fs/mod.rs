@@ -3,6 +3,7 @@
 
 mod inodes;
 mod jit_logs;
+mod libraries;
 mod listing;
 mod locks;
 mod machine_files;

@@ -21,6 +21,8 @@ pub struct Space {
     pub word_size: usize,
     pub syscalls: Dispatch,
     pub shape: Shape,
+    /// The last library that was looked for, unless it was found.
+    pub missing_library: Option<String>,
     image: Image,
 }
 
@@ -73,7 +75,16 @@ impl Space {
             code: CodeLog::default(),
         };
         let word_size = isa.pointer_size() as usize;
-        Ok(Self { memory, engine, abi, word_size, syscalls: Dispatch::new(abi), shape, image })
+        Ok(Self {
+            memory,
+            engine,
+            abi,
+            word_size,
+            syscalls: Dispatch::new(abi),
+            shape,
+            missing_library: None,
+            image,
+        })
     }
 
     /// The `pid` and `started` of its images.

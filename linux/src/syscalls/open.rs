@@ -70,7 +70,11 @@ pub fn openat(task: &mut Task, at: i32, path: GuestAddr, flags: u32, mode: u32) 
     }
     let file = match task.call().held.take() {
         Some(fifo) => fifo,
-        None => open(task, at, path, flags, mode & 0o7777)?,
+        None => {
+            let opened = open(task, at, path, flags, mode & 0o7777);
+            task.note_open(path, opened.as_ref().err().copied());
+            opened?
+        }
     };
     if let Some(end) =
         file.is::<PipeEnd>().filter(|_| flags & (O_NONBLOCK | O_RDWR) == 0 && file.name.starts_with(b"/"))

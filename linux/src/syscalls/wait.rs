@@ -26,6 +26,7 @@ pub fn exit(task: &mut Task, status: u32) -> SysResult {
 }
 
 pub fn exit_group(task: &mut Task, status: u32) -> SysResult {
+    task.explain_exit(status);
     task.exit_process(Termination::Exited(status as u8));
     Err(NO_RETURN)
 }

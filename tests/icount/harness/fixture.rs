@@ -85,6 +85,11 @@ impl Fixture {
         Self { freestanding: true, ..self }
     }
 
+    /// With the C library, even if it is assembly.
+    pub fn hosted(self) -> Self {
+        Self { freestanding: false, ..self }
+    }
+
     /// More flags, which come last.
     pub fn flags(mut self, flags: &[&str]) -> Self {
         self.flags.extend(flags.iter().map(|&flag| flag.to_owned()));

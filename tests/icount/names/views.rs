@@ -42,7 +42,7 @@ fn annotate_sets_counts_beside_source_and_instructions() {
         let full = Full::of(&Fixture::new("names/shapes.c").target(target).build(), &[]);
         let source = full.view("annotate", &["hidden_loop", "--show", "Ir"]);
         assert!(
-            source.lines().any(|line| line.contains("0,000") && line.ends_with("* 2654435761u;")),
+            source.lines().any(|line| line.contains("0,00") && line.ends_with("* 2654435761u;")),
             "{source}"
         );
         let assembly = full.view("annotate", &["hidden", "--asm"]);

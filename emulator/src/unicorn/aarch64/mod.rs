@@ -93,7 +93,7 @@ impl Architecture for Aarch64 {
 
     const ISA: Isa = Isa::Aarch64;
     const ALIGNMENT_BITS: u32 = 2;
-    const HOOKS_EVERY_INSTRUCTION: bool = false;
+    const STACK_POINTER: i32 = Register::SP as i32;
     const RESULT_REGISTERS: [i32; 2] = [Register::X0 as i32, Register::X3 as i32];
 
     fn open() -> Result<Handle, uc_error> {

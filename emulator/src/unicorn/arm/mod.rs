@@ -117,8 +117,7 @@ impl Architecture for Arm {
 
     const ISA: Isa = Isa::Arm;
     const ALIGNMENT_BITS: u32 = 1;
-    /// Only a hook tells whether a conditional load or store took place.
-    const HOOKS_EVERY_INSTRUCTION: bool = true;
+    const STACK_POINTER: i32 = Register::SP as i32;
     const RESULT_REGISTERS: [i32; 2] = [Register::R0 as i32, Register::R3 as i32];
 
     fn open() -> Result<Handle, uc_error> {

@@ -121,7 +121,7 @@ impl Architecture for X86_64 {
 
     const ISA: Isa = Isa::X86_64;
     const ALIGNMENT_BITS: u32 = 0;
-    const HOOKS_EVERY_INSTRUCTION: bool = true;
+    const STACK_POINTER: i32 = Register::RSP as i32;
     const RESULT_REGISTERS: [i32; 2] = [Register::RAX as i32, Register::RDX as i32];
 
     /// On an older model, `tzcnt` and `lzcnt` would be `bsf` and `bsr`, which they are on no native host.
