@@ -10,6 +10,7 @@ mod outputs;
 mod report;
 mod run;
 mod terminal;
+mod valgrind;
 mod verify;
 mod viewing;
 
@@ -46,6 +47,8 @@ enum Command {
     Verify(verify::Args),
     /// Run the benchmarks of icount.toml and compare them with their baselines
     Check(check::Args),
+    /// Stand in for Valgrind's Cachegrind or Callgrind, as when this binary is named `valgrind`
+    Valgrind(valgrind::Args),
     /// Print a completion script for a shell
     Completions(manuals::CompletionArgs),
     /// Print the manual page
@@ -59,12 +62,16 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == linux::WORKER_ARGUMENT) {
         return linux::serve(std::env::args_os().skip(2), run::functions::find);
     }
+    if let Some(args) = valgrind::Args::of_alias() {
+        return valgrind::main(&args);
+    }
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) => return exit::usage(&error),
     };
     let outcome = match command {
         Command::Run(args) => return run::main(&args),
+        Command::Valgrind(args) => return valgrind::main(&args),
         Command::Report(args) => report::main(&args),
         Command::Annotate(args) => annotate::main(&args),
         Command::Diff(args) => diff::main(&args),

@@ -84,11 +84,6 @@ impl OutputArgs {
     }
 
     pub fn prepare(&self) -> Result<Outputs> {
-        let writable = |pattern: &OsStr| {
-            let path = expand(pattern).with_context(|| format!("bad output name {}", pattern.display()))?;
-            check_writable(&path).with_context(|| format!("cannot write {}", path.display()))?;
-            anyhow::Ok(path)
-        };
         let optional = |pattern: &Option<OsString>| pattern.as_deref().map(writable).transpose();
         let outputs = Outputs {
             cachegrind: writable(&self.out)?,
@@ -206,14 +201,22 @@ pub fn describe(profile: &mut Profile, settings: &RunSettings) {
     profile.run.command = settings.command.join(" ".as_ref()).to_string_lossy().into();
 }
 
+/// The file that `pattern` names, if it can be written.
+pub fn writable(pattern: &OsStr) -> Result<PathBuf> {
+    let path = expand(pattern, std::process::id())
+        .with_context(|| format!("bad output name {}", pattern.display()))?;
+    check_writable(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
 /// Replaces `%p`, `%q{VAR}` and `%%`, as Valgrind does.
-fn expand(pattern: &OsStr) -> Result<PathBuf> {
+pub fn expand(pattern: &OsStr, pid: u32) -> Result<PathBuf> {
     let (mut rest, mut name) = (pattern.as_bytes(), Vec::new());
     loop {
         rest = match rest {
             [] => return Ok(OsString::from_vec(name).into()),
             [b'%', b'p', after @ ..] => {
-                name.extend(std::process::id().to_string().bytes());
+                name.extend(pid.to_string().bytes());
                 after
             }
             [b'%', b'q', b'{', after @ ..] => {

@@ -2,7 +2,7 @@
 
 use crate::setup::Setup;
 
-const CACHES: [&str; 3] = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"];
+pub const CACHES: [&str; 3] = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"];
 pub const SIMULATIONS: [&str; 2] = ["--cache-sim=yes", "--branch-sim=yes"];
 
 /// Every workload runs under every runner, and must print the same under each.

@@ -6,7 +6,7 @@ mod guest;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use linux::{Config, Launch, RunError, Tracing};
 use recording::{Ending, Recording};
@@ -39,7 +39,12 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> ExitCode {
-    run(args).unwrap_or_else(|error| {
+    exit_status(run(args))
+}
+
+/// Reports a failure to run, which has a status of its own.
+pub fn exit_status(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
         let status = match error.downcast_ref() {
             Some(RunError::NotFound(_)) => exit::NOT_FOUND,
             Some(RunError::CannotRun(_)) => exit::CANNOT_RUN,
@@ -57,12 +62,16 @@ fn run(args: &Args) -> Result<ExitCode> {
     let recording = record(launch(&config), !args.outputs.quiet && !args.trace_syscalls)?;
     let ending = recording.ending.clone();
     let profile = outputs.write(recording, &args.guest.settings(&config), started)?;
+    let has_finished = matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
+    let is_forbidden = args.strict && has_finished && !profile.run.caveats.is_empty();
+    ensure!(!is_forbidden, "the run has caveats, which --strict forbids");
+    status_of(ending)
+}
+
+pub fn status_of(ending: Ending) -> Result<ExitCode> {
     Ok(match ending {
         Ending::Failed(reason) => return Err(anyhow!(reason)),
         Ending::InstructionLimit => exit::INSTRUCTION_LIMIT.into(),
-        _ if args.strict && !profile.run.caveats.is_empty() => {
-            return Err(anyhow!("the run has caveats, which --strict forbids"));
-        }
         Ending::Exited(status) => status.into(),
         Ending::Signalled(signal) => (128 + signal).into(),
     })

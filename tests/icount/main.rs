@@ -1,6 +1,7 @@
 //! The command, end to end. Each topic is a module, so that all of them link once.
 
 mod arm;
+mod calls;
 mod decisions;
 mod harness;
 mod kernel;

@@ -14,6 +14,7 @@ type MakeSuite = fn(&Setup) -> Result<Suite>;
 
 pub const ALL: &[(&str, MakeSuite)] = &[
     ("speed", speed::suite),
+    ("calls", speed::calls),
     ("threads", kernel::threads),
     ("processes", kernel::processes),
     ("sleep", kernel::sleep),

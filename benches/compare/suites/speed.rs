@@ -1,13 +1,11 @@
-//! The native engine beside Cachegrind, with and without the simulations.
+//! The native engine beside Cachegrind and Callgrind, with and without the simulations.
 
 use anyhow::Result;
 
 use crate::setup::Setup;
-use crate::suite::{Runner, SIMULATIONS, Suite, Workload};
+use crate::suite::{CACHES, Runner, SIMULATIONS, Suite, Workload};
 
 pub fn suite(setup: &Setup) -> Result<Suite> {
-    let octane = setup.guest("octane");
-    let d8 = [&setup.guest("d8/d8"), &setup.workload("octane.js"), "--", "mandreel", "code-load"];
     Ok(Suite {
         runners: vec![
             Runner::native(),
@@ -22,13 +20,39 @@ pub fn suite(setup: &Setup) -> Result<Suite> {
             ("icount", "native"),
             ("icount-sim", "native"),
         ],
-        workloads: vec![
-            Workload::new("lua", &["lua5.4", &setup.workload("mixed.lua")]),
-            Workload::new("sqlite", &["sqlite3", ":memory:", ".read mixed.sql"])
-                .in_folder(setup.workload("")),
-            Workload::new("zstd", &["zstd", "-T2", "-12", "--stdout", &format!("{octane}/mandreel.js")]),
-            Workload::new("python", &["/usr/bin/python3", &setup.workload("mixed.py")]),
-            Workload::new("d8", &d8).in_folder(octane),
-        ],
+        workloads: workloads(setup),
     })
+}
+
+pub fn calls(setup: &Setup) -> Result<Suite> {
+    let (theirs, ours) = (setup.scratch("callgrind.out.%p"), setup.scratch("icount.callgrind"));
+    let theirs = format!("--callgrind-out-file={theirs}");
+    let callgrind = |name, simulation| {
+        Runner::new(
+            name,
+            &[&[&setup.valgrind(), "--tool=callgrind", simulation, &theirs], &CACHES[..]].concat(),
+        )
+    };
+    Ok(Suite {
+        runners: vec![
+            callgrind("callgrind", "--cache-sim=no"),
+            Runner::icount("icount", setup, &["--callgrind", &ours]),
+            callgrind("callgrind-sim", "--cache-sim=yes"),
+            Runner::icount("icount-sim", setup, &["--callgrind", &ours, "--cache-sim"]),
+        ],
+        ratios: vec![("callgrind", "icount"), ("callgrind-sim", "icount-sim")],
+        workloads: workloads(setup),
+    })
+}
+
+fn workloads(setup: &Setup) -> Vec<Workload> {
+    let octane = setup.guest("octane");
+    let d8 = [&setup.guest("d8/d8"), &setup.workload("octane.js"), "--", "mandreel", "code-load"];
+    vec![
+        Workload::new("lua", &["lua5.4", &setup.workload("mixed.lua")]),
+        Workload::new("sqlite", &["sqlite3", ":memory:", ".read mixed.sql"]).in_folder(setup.workload("")),
+        Workload::new("zstd", &["zstd", "-T2", "-12", "--stdout", &format!("{octane}/mandreel.js")]),
+        Workload::new("python", &["/usr/bin/python3", &setup.workload("mixed.py")]),
+        Workload::new("d8", &d8).in_folder(octane),
+    ]
 }

@@ -4,6 +4,8 @@
 //! a tail call, an unwinding (an exception, `longjmp` or a deoptimisation), a switch of coroutines, or a
 //! stack that its runtime has moved.
 
+use recording::PlaceId;
+
 use super::stacks::{Frame, Origin, RESUMABLE_FRAMES, Stack};
 use super::{CallTracker, Departure, Place, Role, Transfer};
 
@@ -41,32 +43,33 @@ impl CallTracker {
             }
             None => (transfer, site, top),
         };
-        let landing = Landing { start, address, is_entry: address == function.entry, site, top };
+        let landing = Landing { start, address, is_entry: address == function.entry, site: site.id, top };
         match transfer {
             Transfer::Call => self.call(&landing),
             Transfer::Signal => self.push(start, Origin::Start, site.id, top, 0),
             Transfer::Direct => self.jump(&landing, Origin::DirectJump),
             Transfer::IndirectJump if site.function == start.function => {
-                if function.role == Role::Unknown && !self.returned(address, stack_pointer) {
+                if function.role == Role::Unknown && self.returned(address, stack_pointer).is_none() {
                     self.drop_left_frames(stack_pointer);
                 }
             }
-            Transfer::Return | Transfer::IndirectJump => {
-                if !self.returned(address, stack_pointer) {
-                    self.land(&landing, stack_pointer);
-                }
-            }
+            Transfer::Return | Transfer::IndirectJump => match self.returned(address, stack_pointer) {
+                // A function that ends with a call runs on into the next.
+                Some(site) if landing.is_entry => self.jump(&Landing { site, ..landing }, Origin::DirectJump),
+                Some(_) => {}
+                None => self.land(&landing, stack_pointer),
+            },
         }
     }
 
     #[inline]
     fn call(&mut self, landing: &Landing) {
-        let site = self.functions.record(landing.site.id);
+        let site = self.functions.record(landing.site);
         let return_address = site.address + u64::from(site.len);
         // A call to the next instruction only reads the PC.
         if return_address != landing.address || landing.is_entry {
             self.drop_left_frames(landing.top.wrapping_sub(u64::from(self.pushed_bytes == 0)));
-            self.push(landing.start, Origin::Call, landing.site.id, landing.top, return_address);
+            self.push(landing.start, Origin::Call, landing.site, landing.top, return_address);
         }
     }
 
@@ -94,16 +97,14 @@ impl CallTracker {
         }
     }
 
-    /// Pops the latest call if this is exactly its return.
+    /// Pops the latest call if this is exactly its return, and says where it was made.
     #[inline]
-    fn returned(&mut self, address: u64, stack_pointer: u64) -> bool {
+    fn returned(&mut self, address: u64, stack_pointer: u64) -> Option<PlaceId> {
         let depth = self.top_chain_start();
         let frame = &self.thread.stack.frames[depth];
-        let is_return = frame.return_address == address && frame.top == stack_pointer;
-        if is_return {
-            self.pop_to(depth);
-        }
-        is_return
+        let site = (frame.return_address == address && frame.top == stack_pointer).then_some(frame.site)?;
+        self.pop_to(depth);
+        Some(site)
     }
 
     /// An indirect jump to another function, or a return that does not match.
@@ -180,7 +181,7 @@ impl CallTracker {
     fn jump(&mut self, landing: &Landing, mut origin: Origin) {
         let (frames, chain_start) = (&self.thread.stack.frames, self.top_chain_start());
         let topmost = frames.len() - 1;
-        let (mut site, mut return_address) = (landing.site.id, 0);
+        let (mut site, mut return_address) = (landing.site, 0);
         if let Some(depth) = self.in_chain(topmost, landing.start) {
             self.pop_to(depth + 1);
             if landing.is_entry && depth != topmost {
@@ -201,7 +202,7 @@ impl CallTracker {
     }
 
     /// For a call that gets no frame, because its function has one in the same run of tail calls.
-    fn count_call(&mut self, site: recording::PlaceId, start: Place) {
+    fn count_call(&mut self, site: PlaceId, start: Place) {
         if self.is_collecting() {
             let (_, callee) = self.functions.callee(start);
             let calls = self.graph.calls_id(self.slot as u32, site, callee);
@@ -215,7 +216,7 @@ struct Landing {
     start: Place,
     address: u64,
     is_entry: bool,
-    site: Place,
+    site: PlaceId,
     /// The top of a frame that begins here.
     top: u64,
 }

@@ -15,7 +15,7 @@ pub use guest::{Counted, Guest};
 pub use process::{Output, Running, run};
 pub use profile::{Costs, Place, Profile};
 pub use tempfile::TempDir;
-pub use valgrind::Valgrind;
+pub use valgrind::{Valgrind, guests_folder};
 
 pub const ICOUNT: &str = env!("CARGO_BIN_EXE_icount");
 

@@ -16,6 +16,12 @@ const ORACLE_FLAGS: [&str; 8] = [
     "--LL=8388608,16,64",
 ];
 
+/// Where the scripts install what Debian does not have.
+pub fn guests_folder() -> PathBuf {
+    env::var_os("ICOUNT_GUESTS")
+        .map_or_else(|| env::home_dir().unwrap().join(".cache/icount-guests"), PathBuf::from)
+}
+
 #[derive(Clone, Debug)]
 pub struct Valgrind {
     folder: PathBuf,
@@ -24,9 +30,7 @@ pub struct Valgrind {
 impl Valgrind {
     /// The system's, and then 3.27 where `scripts/install-valgrind` could install it.
     pub fn installed() -> Vec<Self> {
-        let guests = env::var_os("ICOUNT_GUESTS").map(PathBuf::from);
-        let guests = guests.or_else(|| Some(env::home_dir()?.join(".cache/icount-guests")));
-        let recent = guests.map(|guests| guests.join("valgrind/bin")).filter(|folder| folder.is_dir());
+        let recent = Some(guests_folder().join("valgrind/bin")).filter(|folder| folder.is_dir());
         [Path::new("/usr/bin").to_owned()].into_iter().chain(recent).map(|folder| Self { folder }).collect()
     }
 

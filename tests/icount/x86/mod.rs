@@ -8,7 +8,9 @@ mod transparency;
 use crate::harness::{Costs, Counted, Guest};
 
 /// The ways to run the engine that must not change what a guest does or what it costs.
-const MODES: [&[&str]; 6] = [
+const MODES: [&[&str]; 8] = [
+    &["--calls"],
+    &["--calls", "--cache-sim=yes", "--branch-sim=yes"],
     &["--no-chaining"],
     &["--code-cache=4096"],
     &["--branch-sim=yes"],

@@ -1,0 +1,5 @@
+//! The program under test.
+
+fn main() {
+    println!("{}", harnesses::count_in_threads(2000));
+}
