@@ -159,7 +159,7 @@ int main(void) {
     RUN(timers);
     RUN(faults);
 #ifdef __x86_64__
-    RUN(changed_registers);
+    if (__builtin_cpu_supports("avx")) RUN(changed_registers);
 #endif
     RUN(broken_pipe);
     abort();

@@ -1,5 +1,6 @@
 //! The suites, a file each.
 
+mod arm;
 mod kernel;
 mod names;
 mod reports;
@@ -20,4 +21,6 @@ pub const ALL: &[(&str, MakeSuite)] = &[
     ("sleep", kernel::sleep),
     ("names", names::suite),
     ("reports", reports::suite),
+    ("aarch64", arm::aarch64),
+    ("armv7", arm::armv7),
 ];

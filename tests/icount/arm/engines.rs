@@ -5,7 +5,7 @@ use std::fs;
 use crate::harness::{Fixture, Guest, SIMULATIONS, fixture_path, scratch};
 
 #[track_caller]
-fn assert_engines_agree(guest: &Guest, options: &[&str]) {
+pub fn assert_engines_agree(guest: &Guest, options: &[&str]) {
     let [native, unicorn] = ["native", "unicorn"].map(|engine| {
         guest.counted(&[&["--engine", engine, "--cpu", "x86-64-v2"], &SIMULATIONS[..], options].concat())
     });
@@ -39,9 +39,8 @@ fn on_assembly_less_its_avx() {
 }
 
 #[test]
-fn on_compiled_and_generated_code() {
+fn on_compiled_code() {
     assert_engines_agree(&Fixture::new("x86/algorithms.c").freestanding().flags(&["-DSCALE=1"]).build(), &[]);
-    assert_engines_agree(&Guest::build("jit.c"), &[]);
     assert_engines_agree(&Guest::build("x86/special.c").args(["bases", "rcpps"]), &[]);
 }
 

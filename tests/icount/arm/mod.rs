@@ -5,6 +5,8 @@ mod counts;
 #[cfg(feature = "unicorn")]
 mod engines;
 #[cfg(feature = "unicorn")]
+mod everywhere;
+#[cfg(feature = "unicorn")]
 mod programs;
 #[cfg(feature = "unicorn")]
 mod refusals;
