@@ -17,6 +17,6 @@ pub mod views;
 
 pub use costs::{Costs, Metric, Metrics};
 pub use profile::{
-    Call, CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object, ObjectKind,
-    Process, Profile, Run, Stack, Thread, Tier, UNKNOWN,
+    BUILD_ID_DIGITS, Call, CodeBytes, Function, InlinedCall, Instruction, InstructionSet, JIT, Line, Object,
+    ObjectKind, Process, Profile, Run, Stack, Thread, Tier, UNKNOWN,
 };

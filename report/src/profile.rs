@@ -12,6 +12,9 @@ pub const UNKNOWN: &str = "???";
 /// The object that holds generated code, and the file of such code that has no source lines.
 pub const JIT: &str = "[jit]";
 
+/// How much of a build id serves as a fingerprint in [`Run::binaries`]. A checksum there is shorter.
+pub const BUILD_ID_DIGITS: usize = 12;
+
 /// Every `u32` in it that is not a line, pid or tid is an index into one of its lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {

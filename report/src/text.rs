@@ -23,7 +23,11 @@ pub fn signed(number: i128) -> String {
 
 /// `part` as a percentage of `whole`, or nothing if that is zero.
 pub fn share(part: i128, whole: i128) -> String {
-    if whole == 0 { String::new() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
+    match 100.0 * part as f64 / whole as f64 {
+        _ if whole == 0 => String::new(),
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".into(),
+        percent => format!("{percent:.1}%"),
+    }
 }
 
 /// `change` as a percentage of `old`. A change never rounds to zero.

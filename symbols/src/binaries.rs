@@ -97,7 +97,7 @@ impl<'a> Binary<'a> {
     /// Tells this build from another.
     pub fn fingerprint(&self) -> String {
         match self.elf.build_id() {
-            Some(id) => hex(&id[..id.len().min(6)]),
+            Some(id) => hex(&id[..id.len().min(report::BUILD_ID_DIGITS / 2)]),
             None => {
                 let mut hasher = crc32fast::Hasher::new();
                 self.code().for_each(|(_, code)| hasher.update(code));

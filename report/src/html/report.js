@@ -75,7 +75,7 @@ const counts = data.columns.map(countColumn);
 const note = {
   title: data.isDiff ? "%" : "Share",
   isNumber: true,
-  key: (row) => Math.abs(Number.parseFloat(row[2])) || (/^[a-z]/.test(row[2]) ? Number.MAX_VALUE : 0),
+  key: (row) => Math.abs(Number.parseFloat(row[2].replace("<0.", "0.0"))) || (/^[a-z]/.test(row[2]) ? Number.MAX_VALUE : 0),
   cell: (row) => element("td", "number faint", row[2]),
 };
 const columns = [

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::text::share;
-use crate::{Function, JIT, Profile};
+use crate::{BUILD_ID_DIGITS, Function, JIT, Profile};
 
 const MOST_OBJECTS: usize = 5;
 
@@ -37,7 +37,10 @@ pub fn unnamed_code(profile: &Profile, tolerated: f64) -> Vec<String> {
             (JIT, _) => "generated code: run with --jit-names, or have the runtime write a perf map".into(),
             ("", _) => "unknown objects: `icount run` tells them apart".into(),
             (name, Some(id)) => format!("{name}: install or give --debug-dir its symbols, build id {id}"),
-            (name, None) => format!("{name}: install or give --debug-dir its symbols, or do not strip it"),
+            (name, None) => match profile.run.binaries.get(name).filter(|it| it.len() == BUILD_ID_DIGITS) {
+                Some(id) => format!("{name}: install or give --debug-dir its symbols, build id {id}..."),
+                None => format!("{name}: install or give --debug-dir its symbols, or do not strip it"),
+            },
         };
         format!("  {:>6} in {advice}", share(cost, total))
     }));
