@@ -25,8 +25,10 @@ impl Stacks {
         assert_eq!(followed.output.stdout, plain.output.stdout);
         followed.profile.assert_same_counts(&plain.profile);
         let folded = icount(folder.path(), &["report", "profile.json", "--folded"]).success().stdout;
-        let rows = folded.lines().map(|row| row.rsplit_once(' ').unwrap());
-        let stacks = Self(rows.map(|(stack, count)| (stack.to_owned(), count.parse().unwrap())).collect());
+        let mut stacks = Self(BTreeMap::new());
+        for (stack, count) in folded.lines().map(|row| row.rsplit_once(' ').unwrap()) {
+            *stacks.0.entry(stack.to_owned()).or_default() += count.parse::<u64>().unwrap();
+        }
         assert_eq!(stacks.0.values().sum::<u64>(), plain.profile.total("Ir"), "all stacks, then the total");
         stacks
     }
