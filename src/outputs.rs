@@ -79,6 +79,7 @@ impl OutputArgs {
         if let Some(calls) = &mut config.calls {
             calls.debug_dirs.clone_from(&self.debug_dir);
             let shortest = u64::try_from(self.trace_min_duration.as_nanos()).unwrap_or(u64::MAX);
+            calls.options.keeps_stacks = self.calls || self.json.is_some();
             calls.options.shortest_visit = self.trace.as_ref().map(|_| shortest);
         }
     }

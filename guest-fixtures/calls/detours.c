@@ -61,7 +61,7 @@ APART void blue(void) {
 }
 
 APART void coroutines(void) {
-    for (int i = 1; i <= 2; i++) {
+    for (volatile int i = 1; i <= 2; i++) {
         getcontext(&contexts[i]);
         contexts[i].uc_stack = (stack_t){.ss_sp = malloc(1 << 14), .ss_size = 1 << 14};
         makecontext(&contexts[i], i == 1 ? red : blue, 0);

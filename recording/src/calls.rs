@@ -9,8 +9,8 @@ use crate::Stretch;
 
 /// Stacks deeper than this are folded: what runs deeper is the own cost of the deepest frame kept.
 pub const DEEPEST_STACK: usize = 512;
-/// Once a process has this many distinct stacks, a new one is folded into its longest known beginning.
-pub const MOST_STACKS: usize = 500_000;
+/// Once a process has this many distinct stacks, the cheaper half are folded into those that they grew from.
+pub const MOST_STACKS: usize = 200_000;
 
 /// A key of [`CallGraph::places`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct CallGraph {
     /// of its instructions that ran, so several places may turn out to have one name.
     pub places: BTreeMap<PlaceId, Stretch>,
     pub calls: Vec<Calls>,
-    /// A parent comes before its children.
+    /// Empty unless they were asked for. A parent comes before its children.
     pub stacks: Vec<StackNode>,
     /// Whether [`DEEPEST_STACK`] or [`MOST_STACKS`] was reached. `calls` is exact either way.
     pub is_folded: bool,

@@ -165,7 +165,7 @@ impl GuestArgs {
     /// How to follow calls, if anything needs that.
     pub fn call_config(&self) -> CallConfig {
         let collect_at_start = self.collect_at_start.unwrap_or(self.toggle_collect.is_empty());
-        let options = CallOptions { collect_at_start, shortest_visit: None };
+        let options = CallOptions { collect_at_start, keeps_stacks: false, shortest_visit: None };
         CallConfig { options, toggle_patterns: self.toggle_collect.clone(), debug_dirs: Vec::new() }
     }
 

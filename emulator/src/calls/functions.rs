@@ -52,6 +52,8 @@ pub struct Function {
     pub entry: u64,
     pub role: Role,
     pub toggles: bool,
+    /// Whether it has been seen in a run of indirect jumps, as an interpreter's handlers are.
+    pub is_handler: bool,
     /// The first of its instructions that a frame began with.
     pub place: Option<PlaceId>,
 }
@@ -98,13 +100,18 @@ impl Functions {
         &self.list[id.0 as usize]
     }
 
+    pub fn mark_as_handler(&mut self, id: FunctionId) {
+        let function = &mut self.list[id.0 as usize];
+        function.is_handler = function.role == Role::Ordinary;
+    }
+
     #[inline]
     pub fn record(&self, id: PlaceId) -> &PlaceRecord {
         &self.places[id.0 as usize]
     }
 
     fn add(list: &mut Vec<Function>, entry: u64, role: Role, toggles: bool) -> FunctionId {
-        list.push(Function { entry, role, toggles, place: None });
+        list.push(Function { entry, role, toggles, is_handler: false, place: None });
         FunctionId(list.len() as u32 - 1)
     }
 

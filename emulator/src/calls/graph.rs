@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cachesim::Counts;
+use cachesim::{Counts, Event};
 use recording::{CallGraph, Calls, CodeLog, DEEPEST_STACK, MOST_STACKS, PlaceId, StackNode};
 use rustc_hash::FxHashMap;
 
@@ -25,6 +25,7 @@ pub struct Graph {
     /// The functions of visits, which may have no cost of their own in this part of the run.
     pub visited: BTreeSet<PlaceId>,
     is_folded: bool,
+    kept_last_time: usize,
 }
 
 impl Graph {
@@ -41,26 +42,53 @@ impl Graph {
         self.nodes.len() as u32 - 1
     }
 
-    /// The node for `function` on top of `parent`, which is `depth` frames deep, unless it is folded.
+    /// The node for `function` on top of `parent`, which is `depth` frames deep, unless that is too deep.
     #[inline]
     pub fn child(&mut self, parent: u32, function: PlaceId, depth: usize) -> Option<u32> {
-        if let Some(&known) = self.node_ids.get(&(parent, function)) {
-            return Some(known);
-        }
-        if depth >= DEEPEST_STACK || self.nodes.len() >= MOST_STACKS {
+        if depth >= DEEPEST_STACK {
             self.is_folded = true;
             return None;
         }
-        Some(self.base(parent, function))
+        Some(*self.node_ids.entry((parent, function)).or_insert_with(|| {
+            let thread = self.nodes[parent as usize].thread;
+            self.nodes.push(Node { thread, parent: Some(parent), function, inclusive: Counts::default() });
+            self.nodes.len() as u32 - 1
+        }))
     }
 
-    /// The node for `function` on top of `parent`, whatever the limits.
-    pub fn base(&mut self, parent: u32, function: PlaceId) -> u32 {
-        let (id, thread) = (self.nodes.len() as u32, self.nodes[parent as usize].thread);
-        *self.node_ids.entry((parent, function)).or_insert_with(|| {
-            self.nodes.push(Node { thread, parent: Some(parent), function, inclusive: Counts::default() });
-            id
-        })
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.nodes.len() >= MOST_STACKS.max(self.kept_last_time + MOST_STACKS / 4)
+    }
+
+    /// Drops the cheaper half of the nodes, whose costs their parents then keep as their own, and renumbers
+    /// `in_use`, which all stay. Their costs must be up to date.
+    pub fn fold_cheap_stacks(&mut self, in_use: Vec<&mut u32>) {
+        let mut costs: Vec<u64> = self.nodes.iter().map(|node| node.inclusive[Event::Ir]).collect();
+        let median = *costs.select_nth_unstable(self.nodes.len() / 2).1;
+        let mut stays: Vec<bool> = self.nodes.iter().map(|node| node.inclusive[Event::Ir] > median).collect();
+        in_use.iter().for_each(|id| stays[**id as usize] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent {
+                stays[parent as usize] |= stays[id];
+            }
+        }
+        let mut kept_as = vec![0; self.nodes.len()];
+        let (mut id, mut kept) = (0, 0);
+        self.node_ids.clear();
+        self.nodes.retain_mut(|node| {
+            (kept_as[id], id) = (kept, id + 1);
+            if stays[id - 1] {
+                node.parent = node.parent.map(|parent| kept_as[parent as usize]);
+                self.node_ids.extend(node.parent.map(|parent| ((parent, node.function), kept)));
+                kept += 1;
+            } else {
+                self.is_folded |= !node.inclusive.is_zero();
+            }
+            stays[id - 1]
+        });
+        in_use.into_iter().for_each(|id| *id = kept_as[*id as usize]);
+        self.kept_last_time = self.nodes.len();
     }
 
     /// Moves everything that has a cost into `log`, and leaves it at zero here.

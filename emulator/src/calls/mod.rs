@@ -24,6 +24,8 @@ use stacks::{Parked, Stack};
 pub struct CallOptions {
     /// Whether a new thread collects from its first instruction.
     pub collect_at_start: bool,
+    /// Keep the cost of each distinct stack, beside that of each call site.
+    pub keeps_stacks: bool,
     /// Keep the visits that take at least this many nanoseconds.
     pub shortest_visit: Option<u64>,
 }
@@ -81,7 +83,7 @@ struct Thread {
     /// How often each function is on the stack.
     active: Vec<u32>,
     /// Its entry point's stack node and place.
-    root: Option<(u32, PlaceId)>,
+    root: Option<(Option<u32>, PlaceId)>,
     collects: bool,
 }
 
@@ -256,8 +258,7 @@ impl CallTracker {
 
     /// Moves the costs so far into `log`. The stacks stay as they are.
     pub fn drain(&mut self, log: &mut CodeLog) {
-        let stacks = self.threads.iter_mut().chain([&mut self.thread]).map(|thread| &mut thread.stack);
-        stacks.for_each(|stack| stack.credit_open_frames(&mut self.graph));
+        self.credit_open_frames();
         self.graph.drain(&self.functions, log);
     }
 

@@ -86,7 +86,7 @@ impl Frame {
 }
 
 impl Stack {
-    pub fn credit_open_frames(&mut self, graph: &mut Graph) {
+    fn credit_open_frames(&mut self, graph: &mut Graph) {
         for (depth, frame) in self.frames.iter_mut().enumerate() {
             frame.credit(&self.totals, graph, depth == 0);
             frame.totals_on_entry = self.totals;
@@ -137,6 +137,9 @@ impl CallTracker {
         top: u64,
         return_address: u64,
     ) {
+        if self.graph.is_full() {
+            self.fold_cheap_stacks();
+        }
         let (callee, place) = self.functions.callee(start);
         let is_outermost = self.activate(callee);
         let (slot, frames) = (self.slot as u32, &self.thread.stack.frames);
@@ -145,14 +148,14 @@ impl CallTracker {
                 let node = parent.node.and_then(|parent| self.graph.child(parent, place, frames.len()));
                 (node, Some(self.graph.calls_id(slot, site, place)))
             }
-            // A coroutine's first frame is never folded, since nothing below it would take its cost.
             (None, Some((root, root_place))) => {
-                (Some(self.graph.base(root, place)), Some(self.graph.calls_id(slot, root_place, place)))
+                let node = root.and_then(|root| self.graph.child(root, place, 1));
+                (node, Some(self.graph.calls_id(slot, root_place, place)))
             }
             (None, None) => {
-                let root = self.graph.add_root(slot, place);
+                let root = self.options.keeps_stacks.then(|| self.graph.add_root(slot, place));
                 self.thread.root = Some((root, place));
-                (Some(root), None)
+                (root, None)
             }
         };
         if let Some(calls) = calls.filter(|_| self.is_collecting()) {
@@ -221,6 +224,26 @@ impl CallTracker {
         self.thread.collects ^= *active == 0 && self.functions.get(function).toggles;
     }
 
+    pub(super) fn credit_open_frames(&mut self) {
+        for thread in self.threads.iter_mut().chain([&mut self.thread]) {
+            thread.stack.credit_open_frames(&mut self.graph);
+        }
+    }
+
+    #[cold]
+    fn fold_cheap_stacks(&mut self) {
+        self.credit_open_frames();
+        let (mut in_use, mut stacks) = (Vec::new(), self.parked.stacks.values_mut().collect::<Vec<_>>());
+        for thread in self.threads.iter_mut().chain([&mut self.thread]) {
+            in_use.extend(thread.root.as_mut().and_then(|(node, _)| node.as_mut()));
+            stacks.push(&mut thread.stack);
+        }
+        in_use.extend(
+            stacks.into_iter().flat_map(|stack| &mut stack.frames).filter_map(|frame| frame.node.as_mut()),
+        );
+        self.graph.fold_cheap_stacks(in_use);
+    }
+
     /// Puts the current stack aside and goes on with `next`.
     pub(super) fn switch_stack(&mut self, mut next: Stack) {
         let now = self.thread.departure.time;
@@ -240,10 +263,10 @@ impl CallTracker {
     /// Gives the frames that a forked child inherits their own nodes and calls in its empty graph.
     pub(super) fn adopt_stack(&mut self, parents: &Graph, now: u64) {
         let Some((_, root_place)) = self.thread.root else { return };
-        let root = self.graph.add_root(0, root_place);
+        let root = self.options.keeps_stacks.then(|| self.graph.add_root(0, root_place));
         self.thread.root = Some((root, root_place));
         self.thread.departure.time = now;
-        let (stack, mut below) = (&mut self.thread.stack, Some(root));
+        let (stack, mut below) = (&mut self.thread.stack, root);
         for (depth, frame) in stack.frames.iter_mut().enumerate() {
             let is_root = frame.node.is_some_and(|node| parents.nodes[node as usize].parent.is_none());
             if !is_root {

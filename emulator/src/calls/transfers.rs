@@ -192,11 +192,21 @@ impl CallTracker {
         // An interpreter's handlers jump to one another for ever: they are siblings.
         let latest = &frames[topmost];
         let is_dispatch = origin == Origin::IndirectJump && latest.origin == Origin::IndirectJump;
-        let is_bound = self.functions.get(latest.function).role == Role::Binder && topmost > 0;
+        if is_dispatch {
+            self.functions.mark_as_handler(landing.start.function);
+        }
+        let is_handler = |function| origin == Origin::IndirectJump && self.functions.get(function).is_handler;
+        let sibling = (chain_start..=topmost)
+            .find(|&depth| is_handler(landing.start.function) && is_handler(frames[depth].function));
+        let is_bound = self.functions.get(latest.function).role == Role::Binder;
+        let is_over = is_dispatch || is_bound || topmost - chain_start >= MOST_TAIL_CALLS;
         let top = frames[chain_start].top;
-        if is_dispatch || is_bound || topmost - chain_start >= MOST_TAIL_CALLS {
-            (site, origin, return_address) = (latest.site, latest.origin, latest.return_address);
-            self.pop_to(topmost);
+        if let Some(depth) =
+            sibling.or(is_over.then_some(topmost)).filter(|&depth| frames[depth].origin != Origin::Start)
+        {
+            (site, origin, return_address) =
+                (frames[depth].site, frames[depth].origin, frames[depth].return_address);
+            self.pop_to(depth);
         }
         self.push(landing.start, origin, site, top, return_address);
     }

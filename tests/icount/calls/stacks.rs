@@ -76,6 +76,13 @@ fn stacks_beyond_the_cap_are_folded_and_calls_stay_exact() {
 }
 
 #[test]
+fn too_many_stacks_fold_the_cheap_ones_and_keep_the_costly() {
+    let stacks = Stacks::of(&Guest::build("calls/branching.c"), &[]);
+    assert!((50_000..200_000).contains(&stacks.0.len()), "{} stacks", stacks.0.len());
+    assert_eq!(stacks.ending_in("latecomer", &["main"]).into_keys().collect::<Vec<_>>(), ["main;latecomer"]);
+}
+
+#[test]
 fn the_unwinder_leads_to_the_function_that_throws() {
     for &target in Target::ALL {
         let stacks = Stacks::of(&Fixture::new("calls/throwing.cpp").target(target).build(), &[]);
@@ -127,8 +134,10 @@ fn a_signal_handler_sits_on_what_it_interrupts() {
             true => stack[stack.find("handler;").unwrap()..].to_owned(),
             false => stack,
         };
-        let found = work_by_stack(target, "signals", &["main", "crash"]).into_iter();
-        let found: BTreeMap<_, _> = found.map(|(stack, count)| (shorten(stack), count)).collect();
+        let mut found = BTreeMap::new();
+        for (stack, count) in work_by_stack(target, "signals", &["main", "crash"]) {
+            *found.entry(shorten(stack)).or_default() += count;
+        }
         assert_eq!(found, expected.map(|(stack, count)| (stack.to_owned(), count)).into(), "{target:?}");
     }
 }
