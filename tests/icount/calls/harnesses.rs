@@ -1,6 +1,7 @@
 //! gungraun and iai from crates.io, unmodified, with icount first on their `PATH`.
 
 use std::env;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -69,11 +70,15 @@ fn gungraun_and_iai_run_and_repeat() {
     let harnesses = Harnesses::new();
     let newest = PathBuf::from(Valgrind::newest().tool("").get_program());
     // iai needs a Cachegrind that simulates the caches by default, as Debian's does.
-    let pure_first: [(&[&str], &Path); 3] = [
-        (&["--bench=library"], &newest),
-        (&["--bench=library", "--features=cachegrind"], &newest),
-        (&["--bench=with_iai"], Path::new("/usr/bin")),
-    ];
+    let mut pure_first: Vec<(&[&str], &Path)> =
+        vec![(&["--bench=library"], &newest), (&["--bench=with_iai"], Path::new("/usr/bin"))];
+    if guests_folder().join("valgrind/include/valgrind/cachegrind.h").exists() {
+        pure_first.push((&["--bench=library", "--features=cachegrind"], &newest));
+    } else {
+        writeln!(io::stderr(), "Without Valgrind 3.27's headers, gungraun makes no Cachegrind requests")
+            .unwrap();
+        harnesses.repeated(&["--bench=library", "--", "--default-tool=cachegrind"], 2);
+    }
     for (arguments, valgrind) in pure_first {
         assert_eq!(
             harnesses.repeated(arguments, 2)[0][0],
