@@ -106,7 +106,11 @@ impl<'a> Functions<'a> {
             }
             alias.range == kept.range
         });
-        let labels = symbols.extract_if(.., |symbol| symbol.range.is_empty()).collect();
+        let mut labels: Vec<Symbol> = symbols.extract_if(.., |symbol| symbol.range.is_empty()).collect();
+        // On ARM most C functions have no unwind entry, so a label would run on over its stripped neighbours.
+        if is_arm && !tables.iter().any(|table| table.has_section(".symtab")) {
+            labels.clear();
+        }
         for index in 1..symbols.len() {
             symbols[index].enclosing =
                 covering(&symbols, index - 1, symbols[index].range.start).map(|at| at as u32);

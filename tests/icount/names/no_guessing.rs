@@ -41,6 +41,12 @@ fn a_stripped_program_is_split_by_its_unwind_table() {
             "{target:?}"
         );
         assert_eq!(after.function("exported"), before.function("exported"), "{target:?}");
+        let names = whole.code_in("/shapes");
+        for (address, named) in
+            stripped.code_in("/shapes").into_iter().filter(|(_, it)| !it.function.contains("+0x"))
+        {
+            assert_eq!(named.function, names[&address].function, "{target:?} at {address:#x}");
+        }
         let build_id =
             whole.json["objects"].as_array().unwrap().iter().find(|it| it["kind"] == "program").unwrap();
         let advice = format!(
