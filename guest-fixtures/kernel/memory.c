@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #define WRITABLE (PROT_READ | PROT_WRITE)
 
@@ -49,6 +50,18 @@ static void file_mappings(void) {
     CHECK(unlink("mapped") == 0);
 }
 
+static void segments(void) {
+    int id = shmget(IPC_PRIVATE, 5000, 0600);
+    char *first = shmat(id, NULL, 0), *second = shmat(id, NULL, SHM_RDONLY);
+    struct shmid_ds status;
+    CHECK(shmctl(id, IPC_STAT, &status) == 0 && shmctl(id, IPC_RMID, NULL) == 0);
+    CHECK(status.shm_segsz == 5000 && status.shm_nattch == 2 && status.shm_cpid == getpid());
+    pid_t child = fork();
+    if (child == 0) _exit(++first[4999]);
+    CHECK(ending(child) == 1 && shmdt(first) == 0 && second[4999] == 1);
+    FAILS(shmdt(first), EINVAL);
+}
+
 static int descend(int depth) {
     volatile char frame[4000] = {1};
     return depth == 0 ? 0 : descend(depth - 1) + frame[0];
@@ -66,5 +79,6 @@ int main(void) {
     RUN(reservation);
     RUN(moving);
     RUN(file_mappings);
+    RUN(segments);
     RUN(larger_stack);
 }

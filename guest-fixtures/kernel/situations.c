@@ -18,6 +18,15 @@ static void *lock_again(void *unused) {
     return unused;
 }
 
+static void *hog(void *unused) {
+    for (;;) {
+        pthread_mutex_lock(&held);
+        work(3);
+        pthread_mutex_unlock(&held);
+    }
+    return unused;
+}
+
 static void *idle(void *unused) {
     for (;;) pause();
     return unused;
@@ -35,6 +44,9 @@ int main(int count, char **arguments) {
         pthread_mutex_lock(&held);
         start(lock_again, NULL);
         CHECK(pipe(fds) == 0 && gives(fds[0], "never"));
+    } else if (is(arguments, "contends")) {
+        start(hog, NULL);
+        for (int i = 0; i < 50; i++) usleep(1), pthread_mutex_lock(&held), pthread_mutex_unlock(&held);
     } else if (is(arguments, "forks")) {
         work(100000);
         if (fork() == 0) work(100000), _exit(0);

@@ -18,6 +18,7 @@ use crate::process::{Calls, Host, Pid, Process, Table, Thread, Tid};
 use crate::sched::{Clock, Futexes, Outside, RunQueue, WaitQueue};
 use crate::signals::{SIGKILL, Termination};
 use crate::supervisor::{Outcome, RunError};
+use crate::syscalls::Segments;
 use crate::trace::Tracer;
 use crate::worker::{HostId, Token};
 
@@ -57,6 +58,7 @@ pub struct Kernel {
     pub jit_logs: JitLogs,
     pub machine_files: OnceCell<MachineFiles>,
     pub network: Network,
+    pub segments: Segments,
 
     pub images: ImageLog,
     pub calls: Calls,
@@ -100,6 +102,7 @@ impl Kernel {
             jit_logs: JitLogs::default(),
             machine_files: OnceCell::new(),
             network: Network::default(),
+            segments: Segments::default(),
             images,
             calls,
             tracer,

@@ -27,6 +27,16 @@ impl Memory {
         if accessible == len { Ok(()) } else { Err(BadAddress(start + accessible as u64)) }
     }
 
+    /// Whether the bytes are writable and hold no code, as nearly all that syscalls write to are.
+    fn is_plain_data(&self, start: GuestAddr, len: usize) -> bool {
+        self.regions.get_key_value(&start).is_some_and(|(range, region)| {
+            range.end - start >= len as u64
+                && region.protection == Protection::READ | Protection::WRITE
+                && (self.watched.is_empty()
+                    || self.watched.range(start.page_start()..start + len as u64).next().is_none())
+        })
+    }
+
     pub fn readable(&self, start: GuestAddr, len: usize) -> Result<&[u8], BadAddress> {
         if len == 0 {
             return Ok(&[]);
@@ -42,10 +52,12 @@ impl Memory {
         if len == 0 {
             return Ok(&mut []);
         }
-        self.check(start, len, Protection::WRITE)?;
-        let range = start..start + len as u64;
-        self.unwatch(&range).map_err(|_| BadAddress(start))?;
-        self.note_code_change(&range, super::CodeChange::Suspect);
+        if !self.is_plain_data(start, len) {
+            self.check(start, len, Protection::WRITE)?;
+            let range = start..start + len as u64;
+            self.unwatch(&range).map_err(|_| BadAddress(start))?;
+            self.note_code_change(&range, super::CodeChange::Suspect);
+        }
         // SAFETY: the map says that these bytes are mapped and writable, and none is watched any more. No
         // guest runs and nothing else borrows guest memory while `self` is borrowed mutably.
         Ok(unsafe { std::slice::from_raw_parts_mut(start.0 as *mut u8, len) })

@@ -38,7 +38,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// `fd` does not block unless it `is_inherited`.
+    /// `fd` does not block unless it `is_inherited`, which includes icount's terminal opened anew.
     pub fn new(kernel: &mut Kernel, fd: OwnedFd, can_read: bool, is_inherited: bool) -> Self {
         let is_terminal = rustix::termios::isatty(&fd);
         Self {
@@ -101,6 +101,8 @@ impl FileObject for Stream {
         let len = buffer.len().min(self.taken.borrow().len());
         if len > 0 || buffer.is_empty() || self.at_end.get() {
             self.taken.borrow_mut().read_exact(&mut buffer[..len])?;
+            // To an edge-triggered epoll, whatever comes after this is news.
+            self.outside.queue.wake(READABLE | HUNG_UP);
             return Ok(len);
         }
         require(self.ready_on_host(kernel, READABLE) != 0, EAGAIN)?;

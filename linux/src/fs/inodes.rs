@@ -56,6 +56,7 @@ pub struct Inode {
     mode: u32,
     special_device: u64,
     pub is_made_in_run: bool,
+    pub is_inherited: Cell<bool>,
     pub accessed: Cell<Option<Time>>,
     pub modified: Cell<Option<Time>>,
     pub locks: Locks,
@@ -120,7 +121,10 @@ impl Inodes {
 
     /// Uses up a number either way, so that it does not show whether two streams go to the same place.
     pub fn inherit(&mut self, stat: &Stat) -> Rc<Inode> {
-        self.known(stat).inspect(|_| self.last_number += 1).unwrap_or_else(|| self.enter(stat, false))
+        let inode =
+            self.known(stat).inspect(|_| self.last_number += 1).unwrap_or_else(|| self.enter(stat, false));
+        inode.is_inherited.set(true);
+        inode
     }
 
     /// A new file always gets a new number: whether the host uses an old one again is up to chance.
@@ -203,20 +207,13 @@ impl Kernel {
 
     /// Notes that a file or directory has just been made at `path`.
     pub fn note_made(&mut self, path: &HostPath) -> Result<Rc<Inode>> {
-        self.note_named(path);
+        self.touch_parent(path);
         let stat = rustix::fs::statat(path.base(), &path.relative[..], AtFlags::SYMLINK_NOFOLLOW)?;
         Ok(self.inodes.made(&stat, self.clock.date()))
     }
 
-    /// Notes that something new or old has just been given the name `path`.
-    pub fn note_named(&mut self, path: &HostPath) {
-        self.private_names.note_entry(&path.absolute);
-        self.touch_parent(path);
-    }
-
     pub fn touch_parent(&mut self, path: &HostPath) {
-        if let Ok(stat) = rustix::fs::statat(path.base(), super::parent(&path.relative), AtFlags::EMPTY_PATH)
-        {
+        if let Ok(stat) = rustix::fs::statat(path.base(), path.parent(), AtFlags::EMPTY_PATH) {
             self.inodes.of(&stat).touch(self.clock.date());
         }
     }

@@ -11,16 +11,16 @@ use crate::files::{Entry, OpenFile};
 impl View<'_> {
     pub fn list(&mut self, directory: &OpenFile) -> Result<Vec<Entry>> {
         match directory.object.on_disk() {
-            Some(fd) => self.list_on_host(fd),
+            Some(fd) => self.list_on_host(fd, &directory.name),
             None => self.list_virtual(directory),
         }
     }
 
-    fn list_on_host(&mut self, fd: BorrowedFd) -> Result<Vec<Entry>> {
+    fn list_on_host(&mut self, fd: BorrowedFd, path: &[u8]) -> Result<Vec<Entry>> {
         let mut names = Vec::new();
         for entry in Dir::read_from(fd)? {
             let on_host = entry?.file_name().to_bytes().to_vec();
-            if let Some(name) = self.kernel.private_names.listed_as(&on_host) {
+            if let Some(name) = self.kernel.private_names.listed_as(fd, path, &on_host) {
                 names.push((name.to_vec(), on_host));
             }
         }

@@ -11,6 +11,7 @@ mod open;
 mod paths;
 mod private;
 mod process_files;
+mod random_names;
 mod tree;
 
 pub use inodes::{BLOCK_BYTES, Inode, Inodes, Status};
@@ -19,7 +20,8 @@ pub use locks::{Lock, LockOwner, Locks};
 pub use machine_files::MachineFiles;
 pub use open::initial_directory;
 pub use paths::{AT_FDCWD, HostPath, Place, View};
-pub use private::{Creation, PrivateNames};
+pub use private::PrivateNames;
+pub use random_names::Creation;
 pub use tree::Node;
 
 fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

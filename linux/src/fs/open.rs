@@ -28,6 +28,8 @@ const HOST_FLAGS: [(u32, OFlags); 9] = [
 pub fn initial_directory(kernel: &mut Kernel) -> Result<Rc<OpenFile>> {
     let fd = rustix::fs::open(".", OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
     let (inode, name) = (kernel.inodes.of(&rustix::fs::fstat(&fd)?), kernel.guest_path_of(fd.as_fd()));
+    // Every run that writes its profile here changes the directory's time.
+    inode.touch(kernel.clock.epoch);
     Ok(OpenFile::new(Rc::new(Directory::new(Some(fd))), inode, O_PATH, name))
 }
 
@@ -72,7 +74,7 @@ impl View<'_> {
         }
         let inode = if is_new { self.kernel.inodes.made(&stat, now) } else { self.kernel.inodes.of(&stat) };
         if is_new && flags & O_TMPFILE == 0 {
-            self.kernel.note_named(path);
+            self.kernel.touch_parent(path);
         }
         let writes = flags & O_ACCMODE != O_RDONLY;
         let object: Rc<dyn FileObject> = match FileType::from_raw_mode(stat.st_mode) {
@@ -88,7 +90,10 @@ impl View<'_> {
             FileType::Fifo if inode.is_made_in_run => return open_fifo(inode, flags, path),
             _ => match Device::with_number(stat.st_rdev) {
                 Some(device) => Rc::new(device),
-                None => Rc::new(Stream::new(self.kernel, fd, flags & O_ACCMODE != O_WRONLY, false)),
+                None => {
+                    let is_ours = inode.is_inherited.get() || path.absolute == b"/dev/tty";
+                    Rc::new(Stream::new(self.kernel, fd, flags & O_ACCMODE != O_WRONLY, is_ours))
+                }
             },
         };
         Ok(OpenFile::new(object, inode, flags, path.absolute.clone()))

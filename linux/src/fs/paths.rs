@@ -45,9 +45,18 @@ pub struct HostPath {
     pub follows: bool,
 }
 
+fn base_of(directory: Option<&Rc<OpenFile>>) -> BorrowedFd<'_> {
+    directory.and_then(|directory| directory.object.on_disk()).unwrap_or(CWD)
+}
+
 impl HostPath {
     pub fn base(&self) -> BorrowedFd<'_> {
-        self.directory.as_ref().and_then(|directory| directory.object.on_disk()).unwrap_or(CWD)
+        base_of(self.directory.as_ref())
+    }
+
+    /// The directory that it is in, from the same base.
+    pub fn parent(&self) -> &[u8] {
+        super::parent(&self.relative)
     }
 
     pub fn at_flags(&self) -> AtFlags {
@@ -98,7 +107,14 @@ impl View<'_> {
         let directory = self.start_of(at, path)?;
         let absolute = absolute(directory.as_ref().map_or(&[], |directory| &directory.name), path);
         let Kernel { private_names, processes, .. } = &mut *self.kernel;
-        private_names.consider_creation(&absolute, creation, processes, &processes[self.pid].own.executed);
+        let start = (base_of(directory.as_ref()), path);
+        private_names.consider_creation(
+            start,
+            &absolute,
+            creation,
+            processes,
+            &processes[self.pid].own.executed,
+        );
         self.walk(directory, path, follows, MAX_LINKS)
     }
 
@@ -143,7 +159,7 @@ impl View<'_> {
             .and_then(|sysroot| sysroot.find(Path::new(OsStr::from_bytes(path)), follows));
         let relative = match in_sysroot {
             Some(found) => found.into_os_string().into_vec(),
-            None => self.kernel.private_names.to_host(path),
+            None => self.kernel.private_names.to_host(base_of(directory.as_ref()), path),
         };
         Ok(Place::Host(HostPath { directory, relative, absolute, follows }))
     }

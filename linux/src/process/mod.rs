@@ -53,6 +53,8 @@ pub struct Thread {
     pub alerted: bool,
     pub signals: ThreadSignals,
     pub cpu_time: u64,
+    /// How many slices it has used up since it last slept.
+    pub streak: u64,
     pub clear_child_tid: GuestAddr,
     pub robust_list: GuestAddr,
     pub nice: i32,
@@ -75,6 +77,7 @@ impl Thread {
             alerted: false,
             signals: ThreadSignals::default(),
             cpu_time: 0,
+            streak: 0,
             clear_child_tid: GuestAddr::NULL,
             robust_list: GuestAddr::NULL,
             nice: 0,

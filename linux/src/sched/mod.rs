@@ -17,6 +17,12 @@ use crate::process::{Space, Tid};
 use crate::task::Task;
 use crate::worker::{HostId, KEEPER};
 
+/// Slices of one length may stop a loop at the same point every time, and if it holds a lock there, no other
+/// thread ever gets that lock. So after this many in a row, each is one instruction longer than the last.
+const EXACT_SLICES: u64 = 16;
+/// Where that lengthening starts over.
+const MOST_EXTRA: u64 = 1021;
+
 /// What a host process must do before the kernel can go on.
 pub enum Step {
     Pass(HostId),
@@ -73,7 +79,9 @@ impl Kernel {
             match self.run_queue.pop() {
                 Some(tid) if self.threads.get(tid).is_some() => {
                     self.current = Some(tid);
-                    self.budget = self.random.slice(self.config.slice).min(i64::MAX as u64) as i64;
+                    let slice = self.random.slice(self.config.slice);
+                    let extra = self.threads[tid].streak.saturating_sub(EXACT_SLICES) % MOST_EXTRA;
+                    self.budget = (slice + extra) as i64;
                 }
                 Some(_) => {}
                 None => self.idle(),

@@ -27,6 +27,7 @@ impl Task<'_> {
                 continue;
             }
             if self.kernel.budget <= 0 {
+                self.thread().streak += 1;
                 self.kernel.current = None;
                 self.kernel.run_queue.push(self.tid);
                 return;

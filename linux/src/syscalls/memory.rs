@@ -35,12 +35,12 @@ fn whole_pages(len: u64) -> Result<u64> {
 }
 
 impl Task<'_> {
-    fn map(&mut self, request: MapRequest) -> Result<()> {
+    pub(super) fn map(&mut self, request: MapRequest) -> Result<()> {
         let result = self.space.memory.map(request);
         self.mapped(result)
     }
 
-    fn unmap(&mut self, range: Range<GuestAddr>) -> Result<()> {
+    pub(super) fn unmap(&mut self, range: Range<GuestAddr>) -> Result<()> {
         let result = self.space.memory.unmap(range.start, range.end - range.start);
         self.mapped(result)
     }
@@ -69,7 +69,7 @@ impl Task<'_> {
         }
     }
 
-    fn find_room(&mut self, hint: GuestAddr, len: u64, flags: i32) -> Result<GuestAddr> {
+    pub(super) fn find_room(&mut self, hint: GuestAddr, len: u64, flags: i32) -> Result<GuestAddr> {
         if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
             let range = self.check_fixed(hint, len)?;
             require(flags & MAP_FIXED_NOREPLACE == 0 || self.space.memory.is_free(range), EEXIST)?;

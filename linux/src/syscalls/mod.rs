@@ -18,6 +18,7 @@ mod open;
 mod poll;
 mod process;
 mod scheduling;
+mod segments;
 mod signals;
 mod socket_options;
 mod sockets;
@@ -33,6 +34,7 @@ use std::collections::BTreeMap;
 use emulator::GuestAddr;
 
 pub use process::clone;
+pub use segments::Segments;
 pub use table::support_table;
 
 use crate::abi::Abi;

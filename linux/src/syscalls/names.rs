@@ -153,8 +153,7 @@ pub fn renameat2(
     let flags = RenameFlags::from_bits_retain(flags);
     rustix::fs::renameat_with(old.base(), &old.relative[..], new.base(), &new.relative[..], flags)?;
     task.kernel.touch_parent(&old);
-    task.kernel.note_named(&new);
-    task.kernel.private_names.note_rename(&old.absolute, &new.absolute);
+    task.kernel.touch_parent(&new);
     Ok(0)
 }
 
@@ -171,13 +170,14 @@ pub fn linkat(
     let (old, new) = (place.on_host().map_err(|_| EXDEV)?, task.new_name(new_at, new, Creation::Other)?);
     let flags = if old.follows { AtFlags::SYMLINK_FOLLOW } else { AtFlags::empty() };
     rustix::fs::linkat(old.base(), &old.relative[..], new.base(), &new.relative[..], flags)?;
-    task.kernel.note_named(&new);
+    task.kernel.touch_parent(&new);
     Ok(0)
 }
 
 pub fn symlinkat(task: &mut Task, target: GuestAddr, at: i32, path: GuestAddr) -> SysResult {
     let (target, path) = (task.read_path(target)?, task.new_name(at, path, Creation::Other)?);
-    rustix::fs::symlinkat(task.kernel.private_names.to_host(&target), path.base(), &path.relative[..])?;
+    let target = task.kernel.private_names.continue_on_host(path.base(), path.parent(), &target);
+    rustix::fs::symlinkat(target, path.base(), &path.relative[..])?;
     task.kernel.note_made(&path).map(|_| 0)
 }
 

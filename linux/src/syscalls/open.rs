@@ -96,7 +96,10 @@ fn open(task: &mut Task, at: i32, path: GuestAddr, flags: u32, mode: u32) -> Res
     require(process.descriptors.first_free(0) < process.descriptor_limit(), EMFILE)?;
     let (masked_mode, follows) = (mode & !process.own.umask, flags & O_NOFOLLOW == 0);
     let place = match (flags & O_CREAT != 0, flags & O_EXCL != 0) {
-        (true, true) => task.new_place(at, path, false, Creation::ExclusiveFile(mode))?,
+        (true, true) if flags & O_RDWR != 0 => {
+            task.new_place(at, path, false, Creation::ExclusiveFile(mode))?
+        }
+        (true, true) => task.new_place(at, path, false, Creation::Other)?,
         (true, false) => task.new_place(at, path, follows, Creation::Other)?,
         (false, _) => task.place(at, path, if follows { 0 } else { libc::AT_SYMLINK_NOFOLLOW as u32 })?,
     };

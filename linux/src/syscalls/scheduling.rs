@@ -3,7 +3,7 @@
 use emulator::GuestAddr;
 
 use crate::errno::{EACCES, EINVAL, EPERM, Result, SysResult, require};
-use crate::machine::{LIMIT_STACK, Limit, UNLIMITED};
+use crate::machine::{LIMIT_STACK, Limit, SUPERVISOR_PID, UNLIMITED};
 use crate::process::{Pid, Thread, Tid};
 use crate::sched::Time;
 use crate::task::Task;
@@ -102,7 +102,7 @@ pub fn priority_bound(policy: i32, realtime: u64) -> SysResult {
 
 pub fn sched_getscheduler(task: &mut Task, tid: Tid) -> SysResult {
     require(tid as i32 >= 0, EINVAL)?;
-    Ok(task.thread_by_id(tid)?.policy as u64)
+    Ok(if tid == SUPERVISOR_PID { libc::SCHED_OTHER } else { task.thread_by_id(tid)?.policy } as u64)
 }
 
 pub fn sched_setscheduler(task: &mut Task, tid: Tid, policy: i32, parameters: GuestAddr) -> SysResult {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use emulator::GuestAddr;
-use rustix::fs::FileType;
+use rustix::fs::{CWD, FileType};
 
 use crate::errno::*;
 use crate::files::socket::{Address, Family, Kind, Socket};
@@ -49,8 +49,9 @@ impl Task<'_> {
         if let Some(path) = address.path() {
             let place = self.view().resolve(AT_FDCWD, path, true)?;
             let (inode, on_host) = (self.kernel.status_of(&place)?.inode, place.on_host()?);
-            let outside =
-                || Destination::Outside(Address::Unix(self.kernel.private_names.to_host(&on_host.absolute)));
+            let outside = || {
+                Destination::Outside(Address::Unix(self.kernel.private_names.to_host(CWD, &on_host.absolute)))
+            };
             return Ok(self.kernel.network.at_file(inode).map_or_else(outside, Destination::Guest));
         }
         Ok(match self.kernel.network.find(socket.kind, address) {

@@ -187,6 +187,10 @@ const MEMORY: &[Syscall] = syscalls! {
     munlock(Ptr, Long) => memory::mlock;
     mlockall() => succeed;
     munlockall() => succeed;
+    shmget(Bits, Long, Mode) => segments::shmget;
+    shmat(Int, Ptr, Bits) => segments::shmat;
+    shmdt(Ptr) => segments::shmdt;
+    shmctl(Int, Int, Ptr) => segments::shmctl;
     membarrier(Int) => memory::membarrier;
 };
 

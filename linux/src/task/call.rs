@@ -145,6 +145,7 @@ impl Task<'_> {
 
     /// Ends the thread's turn until something wakes it.
     pub fn sleep(&mut self) {
+        self.thread().streak = 0;
         self.kernel.current = None;
         let has_news = self.thread().alerted && self.has_default_action();
         let sleeper = &self.thread().sleeper;

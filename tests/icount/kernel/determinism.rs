@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::{caveats, icount_run, shell, situation};
+use super::{caveats, icount_run, names_in, shell, situation};
 use crate::harness::*;
 
 fn noise() -> Guest {
@@ -80,10 +80,7 @@ fn an_ordinary_user_sees_what_root_sees() {
 fn leftovers_are_kept_and_never_met() {
     let guest = situation(&["leaves-files"]);
     let name = guest.assert_repeats(&[]).success().output.stdout.trim().to_owned();
-    let mut left: Vec<_> =
-        fs::read_dir(guest.folder()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    left.sort();
-    assert_eq!(left, [name.as_str(), &format!("{name}.1")]);
+    assert_eq!(names_in(guest.folder()), [name.as_str(), &format!("{name}.1")]);
     assert_eq!(fs::read_to_string(guest.folder().join(name)).unwrap(), "contents");
 }
 
@@ -119,4 +116,32 @@ fn the_timing_of_an_input_pipe_does_not_show() {
 fn a_symbolic_link_does_not_lead_to_the_hosts_proc() {
     let output = shell("ln -s /proc/self/stat link; read pid rest < link; echo $pid").counted(&[]).output;
     assert_eq!(output.success().stdout, "24301\n");
+}
+
+#[test]
+fn an_earlier_profile_in_the_working_directory_does_not_show() {
+    let guest = shell("ls -a; date -ur . +%F");
+    for _ in 0..2 {
+        assert_eq!(guest.icount(&["run"]).success().stdout, ".\n..\n2037-01-01\n");
+    }
+    assert_eq!(fs::read_dir(guest.folder()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_private_name_hides_nothing_else() {
+    let script = "mkdir a b; echo kept > a/Secret1; cp -a a/. b; made=$(mktemp -p b); ln -s ${made#b/} b/link
+        echo linked > b/link; cp $made a; mv b c; cat a/Secret1 c/Secret1 a/tmp.* c/tmp.*; rm c/link";
+    let guest = shell(script);
+    assert_eq!(guest.counted(&[]).success().output.stdout, "kept\nkept\nlinked\nlinked\n");
+    let names = |folder: &str| names_in(&guest.folder().join(folder));
+    assert_eq!(names("a"), names("c"));
+}
+
+#[test]
+fn no_length_of_slice_starves_a_thread_that_waits_for_a_lock() {
+    for slice in (1000..1140).step_by(7) {
+        situation(&["contends"])
+            .counted(&[&format!("--slice={slice}"), "--max-instructions=20000000"])
+            .success();
+    }
 }

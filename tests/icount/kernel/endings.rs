@@ -1,12 +1,12 @@
 //! However a run ends, it leaves its profile and nothing else.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{assert_caveat, icount_run, shell, situation};
+use super::{assert_caveat, icount_run, names_in, shell, situation};
 use crate::harness::*;
 
 #[track_caller]
@@ -35,13 +35,6 @@ fn start_until_ready(guest: &Guest) -> (Running, PathBuf, Vec<Pid>) {
     let mut workers = children(Pid::from_child(&running.child));
     workers.extend(children(workers[0]));
     (running, profile, workers)
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().display().to_string()).collect();
-    names.sort();
-    names
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod outside;
 mod runtimes;
 mod verify;
 
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use crate::harness::*;
@@ -22,11 +24,18 @@ fn shell(script: &str) -> Guest {
 }
 
 /// `icount run`, inside `wrapper` if that is not empty, writing the profile to the file `profile`.
-fn icount_run(wrapper: &[&str], profile: &std::path::Path) -> Command {
+fn icount_run(wrapper: &[&str], profile: &Path) -> Command {
     let words = [wrapper, &[ICOUNT, "run", "-o"]].concat();
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).arg(profile);
     command
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().display().to_string()).collect();
+    names.sort();
+    names
 }
 
 fn caveats(profile: &Profile) -> Vec<&str> {
