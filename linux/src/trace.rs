@@ -4,6 +4,7 @@ use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::{self, BufWriter, Write};
+use std::rc::Rc;
 
 use emulator::GuestAddr;
 use rustc_hash::{FxHashMap, FxHasher};
@@ -69,7 +70,7 @@ impl Task<'_> {
     }
 
     pub fn trace_entry(&mut self) {
-        let (syscall, raw) = (self.call().syscall, self.call().arguments);
+        let (syscall, raw) = (Rc::clone(&self.call().syscall), self.call().arguments);
         let mut arguments = Arguments::new(raw, self.word_size());
         let shown: Vec<_> = syscall.shown.iter().map(|&shown| self.show(shown, &mut arguments)).collect();
         if let Some(tracer) = &mut self.kernel.tracer {

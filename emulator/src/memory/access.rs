@@ -27,27 +27,39 @@ impl Memory {
         if accessible == len { Ok(()) } else { Err(BadAddress(start + accessible as u64)) }
     }
 
-    /// Whether the bytes are writable and hold no code, as nearly all that syscalls write to are.
+    /// Whether the bytes are writable and hold no code, as nearly all that syscalls touch are.
+    #[inline]
     fn is_plain_data(&self, start: GuestAddr, len: usize) -> bool {
-        self.regions.get_key_value(&start).is_some_and(|(range, region)| {
-            range.end - start >= len as u64
-                && region.protection == Protection::READ | Protection::WRITE
-                && (self.watched.is_empty()
-                    || self.watched.range(start.page_start()..start + len as u64).next().is_none())
-        })
+        let holds =
+            |(low, high): (GuestAddr, GuestAddr)| low <= start && start < high && high - start >= len as u64;
+        holds(self.plain_data.get()) || holds(self.find_plain_data(start))
     }
 
+    fn find_plain_data(&self, address: GuestAddr) -> (GuestAddr, GuestAddr) {
+        if let Some((range, region)) = self.regions.get_key_value(&address)
+            && region.protection == Protection::READ | Protection::WRITE
+            && self.watched.range(range.clone()).next().is_none()
+        {
+            self.plain_data.set((range.start, range.end));
+        }
+        self.plain_data.get()
+    }
+
+    #[inline]
     pub fn readable(&self, start: GuestAddr, len: usize) -> Result<&[u8], BadAddress> {
         if len == 0 {
             return Ok(&[]);
         }
         // As on real hardware, any permission allows reading.
-        self.check(start, len, Protection::all())?;
+        if !self.is_plain_data(start, len) {
+            self.check(start, len, Protection::all())?;
+        }
         // SAFETY: the map says that these bytes are mapped and readable on the host. No guest runs while
         // `self` is borrowed, and changing the map needs `&mut self`.
         Ok(unsafe { std::slice::from_raw_parts(start.0 as *const u8, len) })
     }
 
+    #[inline]
     pub fn writable(&mut self, start: GuestAddr, len: usize) -> Result<&mut [u8], BadAddress> {
         if len == 0 {
             return Ok(&mut []);
@@ -69,6 +81,7 @@ impl Memory {
         Ok(bytes)
     }
 
+    #[inline]
     pub fn write(&mut self, start: GuestAddr, bytes: &[u8]) -> Result<(), BadAddress> {
         self.writable(start, bytes.len())?.copy_from_slice(bytes);
         Ok(())

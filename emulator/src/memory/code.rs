@@ -43,6 +43,7 @@ impl Memory {
     /// Makes the guest's next write to `page` fault on the host, now or once the page becomes writable.
     pub fn watch(&mut self, page: GuestAddr) -> Result<(), MapError> {
         let Some((_, region)) = self.regions.get_key_value(&page) else { return Ok(()) };
+        self.plain_data.take();
         if self.watched.insert(page) && region.protection.contains(Protection::WRITE) {
             host::protect(&(page..page + PAGE_SIZE), Protection::READ)?;
         }

@@ -7,6 +7,7 @@ mod access;
 mod code;
 mod host;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -98,6 +99,9 @@ pub struct Memory {
     /// Pages that were written while they were watched, until [`Memory::replace_written_code`].
     written_code: BTreeSet<GuestAddr>,
     code_changes: Vec<CodeChange>,
+    /// The bounds of the region that a syscall last used, if it is writable and holds no code. Any change
+    /// to `regions` or addition to `watched` forgets it.
+    plain_data: Cell<(GuestAddr, GuestAddr)>,
     revocations: u64,
 }
 
@@ -183,6 +187,7 @@ impl Memory {
             self.revocations += u64::from(!protection.contains(region.protection));
             region.protection = protection;
             region.was_writable |= protection.contains(Protection::WRITE);
+            self.plain_data.take();
             self.regions.insert(part, region);
         }
         Ok(())
@@ -279,12 +284,14 @@ impl Memory {
 
     fn insert(&mut self, range: Range<GuestAddr>, region: Region) {
         self.revoke(&range);
+        self.plain_data.take();
         self.regions.insert(range.clone(), region);
         self.occupied.insert(range);
     }
 
     fn remove(&mut self, range: Range<GuestAddr>) {
         self.revoke(&range);
+        self.plain_data.take();
         self.regions.remove(range.clone());
         self.occupied.remove(range);
     }

@@ -24,10 +24,13 @@ const SUFFIX_BYTES: usize = MARK.len() + 16;
 const NAME_MAX: usize = 255;
 const JVM_STATISTICS: &[u8] = b"hsperfdata_";
 
+/// The host's device and inode.
+type Identity = (u64, u64);
+
 pub struct PrivateNames {
     suffix: Vec<u8>,
-    /// The directories that have private names, by the host's device and inode.
-    directories: BTreeMap<(u64, u64), (OwnedFd, BTreeSet<Vec<u8>>)>,
+    /// The directories that have private names.
+    directories: BTreeMap<Identity, (OwnedFd, BTreeSet<Vec<u8>>)>,
     /// The names that are private anywhere, which few in a path are.
     names: FxHashSet<Vec<u8>>,
     /// Absolute, each with a final slash.
@@ -173,7 +176,7 @@ impl PrivateNames {
     }
 }
 
-fn identity(base: BorrowedFd, directory: &[u8]) -> Option<(u64, u64)> {
+fn identity(base: BorrowedFd, directory: &[u8]) -> Option<Identity> {
     statat(base, directory, AtFlags::EMPTY_PATH).ok().map(|stat| (stat.st_dev, stat.st_ino))
 }
 

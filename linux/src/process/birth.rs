@@ -27,6 +27,7 @@ use crate::{files, host};
 pub const NAME_BYTES: usize = 15;
 
 /// An address space that its host process has yet to set up, for the only thread of process `pid`.
+#[expect(clippy::large_enum_variant, reason = "it is kept in a box, and only for a moment")]
 pub enum Birth {
     Forked {
         pid: Pid,

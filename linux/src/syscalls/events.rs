@@ -84,7 +84,6 @@ pub fn epoll_pwait2(
     timeout: GuestAddr,
     mask: GuestAddr,
 ) -> SysResult {
-    task.call().syscall.time64 = true;
     task.set_timeout(timeout)?;
     wait(task, fd, out, most, mask)
 }

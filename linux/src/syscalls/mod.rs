@@ -30,6 +30,7 @@ mod timers;
 mod wait;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use emulator::GuestAddr;
 
@@ -155,8 +156,8 @@ impl Argument for Wide {
 /// Finds an address space's syscalls by number, and counts them.
 pub struct Dispatch {
     abi: &'static dyn Abi,
-    dense: Vec<Option<(Syscall, u64)>>,
-    sparse: BTreeMap<u64, Option<(Syscall, u64)>>,
+    dense: Vec<Option<(Rc<Syscall>, u64)>>,
+    sparse: BTreeMap<u64, Option<(Rc<Syscall>, u64)>>,
     unsupported: BTreeMap<String, u64>,
 }
 
@@ -165,17 +166,17 @@ impl Dispatch {
         Self { abi, dense: vec![None; DENSE_NUMBERS], sparse: BTreeMap::new(), unsupported: BTreeMap::new() }
     }
 
-    pub fn count(&mut self, number: u64) -> Option<Syscall> {
+    pub fn count(&mut self, number: u64) -> Option<Rc<Syscall>> {
         let entry = match self.dense.get_mut(number as usize) {
             Some(entry) => entry,
             None => self.sparse.entry(number).or_default(),
         };
         if entry.is_none() {
-            *entry = Some((table::find(self.abi, self.abi.syscall_name(number)?)?, 0));
+            *entry = Some((table::find(self.abi, self.abi.syscall_name(number)?)?.into(), 0));
         }
         let (syscall, count) = entry.as_mut()?;
         *count += 1;
-        Some(*syscall)
+        Some(Rc::clone(syscall))
     }
 
     /// Gives its name.

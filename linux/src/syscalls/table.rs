@@ -338,10 +338,10 @@ pub fn find(abi: &dyn Abi, name: &'static str) -> Option<Syscall> {
         )
     };
     // A 32-bit ABI has second forms with wider times or ids, which are the same syscalls otherwise.
-    let time64 = name.ends_with("time64");
+    let time64 = name.ends_with("time64") || name == "epoll_pwait2";
     let first_form =
         name.strip_suffix("_time64").or_else(|| name.strip_suffix(if time64 { "64" } else { "32" }));
-    named(name).or_else(|| Some(Syscall { name, time64, ..named(first_form?)? }))
+    Some(Syscall { name, time64, ..named(name).or_else(|| named(first_form?))? })
 }
 
 /// The Markdown tables of the page on syscalls.

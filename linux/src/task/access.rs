@@ -78,6 +78,7 @@ impl Task<'_> {
         Ok(self.space.memory.readable(address, len)?)
     }
 
+    #[inline]
     pub fn write(&mut self, address: GuestAddr, bytes: &[u8]) -> Result<()> {
         if let Some(tracer) = &mut self.kernel.tracer {
             tracer.digest(bytes);
@@ -111,19 +112,19 @@ impl Task<'_> {
         }))
     }
 
-    /// Writes up to 18 numbers of `size` bytes each.
+    /// Writes `N` numbers of `size` bytes each.
     pub fn write_numbers<const N: usize>(
         &mut self,
         address: GuestAddr,
         size: usize,
         values: [u64; N],
     ) -> Result<()> {
-        const { assert!(N <= 18) };
-        let mut bytes = [0; 18 * 8];
-        for (index, value) in values.into_iter().enumerate() {
-            bytes[index * size..][..8].copy_from_slice(&value.to_le_bytes());
+        if size == 8 {
+            return self.write(address, values.map(u64::to_le_bytes).as_flattened());
         }
-        self.write(address, &bytes[..N * size])
+        let bytes: Vec<_> =
+            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(size)).collect();
+        self.write(address, &bytes)
     }
 
     pub fn read_words<const N: usize>(&self, address: GuestAddr) -> Result<[u64; N]> {

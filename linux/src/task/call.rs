@@ -19,7 +19,7 @@ use crate::syscalls::{Arguments, Syscall};
 const OUTSIDE_RETRY: Duration = Duration::from_millis(2);
 
 pub struct Call {
-    pub syscall: Syscall,
+    pub syscall: Rc<Syscall>,
     pub number: u64,
     pub arguments: [u64; 6],
     /// Whether it has slept before.
@@ -64,13 +64,12 @@ impl fmt::Display for Waiting {
 
 impl Kernel {
     /// Takes a thread out of its syscall, and out of all that the syscall waited on.
-    pub fn end_call(&mut self, tid: Tid) -> Option<Call> {
+    pub fn end_call(&mut self, tid: Tid) {
         self.leave_futex(tid);
         let thread = &mut self.threads[tid];
         thread.sleeper.stop_waiting();
-        let call = thread.call.take()?;
-        self.clock.cancel(call.alarm);
-        Some(call)
+        self.clock.cancel(thread.call.as_ref().and_then(|call| call.alarm));
+        thread.call = None;
     }
 }
 
