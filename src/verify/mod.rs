@@ -53,11 +53,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         if is_identical {
             writeln!(out, "{}: both runs took {one} instructions", style.paint(Tone::Good, "identical"))?;
         } else {
-            writeln!(
-                out,
-                "{}: the runs took {one} and {other} instructions",
-                style.paint(Tone::Bad, "different")
-            )?;
+            let verdict = style.paint(Tone::Bad, "different");
+            if first.profile == second.profile {
+                writeln!(out, "{verdict}: both runs took {one} instructions, but they did not see the same")?;
+            } else {
+                writeln!(out, "{verdict}: the runs took {one} and {other} instructions")?;
+            }
             divergence::explain(parting.as_ref(), [&first.profile, &second.profile], style, out)?;
         }
         match first.ending {
