@@ -50,6 +50,12 @@ static void bad_pointers(void) {
     put(fds[1], "kept");
     FAILS(read(fds[0], nowhere, 4), EFAULT);
     FAILS(open(nowhere, O_RDONLY), EFAULT);
+    int short_file = memfd_create("short", 0);
+    CHECK(ftruncate(short_file, 10) == 0);
+    char *beyond_file = (char *)mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, short_file, 0) + 4096;
+    FAILS(open(beyond_file, O_RDONLY), EFAULT);
+    FAILS(syscall(SYS_getcwd, beyond_file, 4096), EFAULT);
+    CHECK(close(short_file) == 0);
     FAILS(syscall(SYS_getcwd, nowhere, 4096), EFAULT);
     FAILS(syscall(SYS_rt_sigaction, SIGUSR1, nowhere, NULL, 8), EFAULT);
     FAILS(read(-1, fds, 1), EBADF);

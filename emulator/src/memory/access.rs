@@ -1,7 +1,7 @@
 //! Reads and writes guest memory on the kernel's behalf, checking every pointer against the map.
 #![allow(unsafe_code)]
 
-use super::{Memory, Protection};
+use super::{Memory, Protection, host};
 use crate::GuestAddr;
 
 /// The guest passed a pointer that it may not use in this way: `EFAULT`.
@@ -15,7 +15,17 @@ impl Memory {
         let mut reached = 0;
         while reached < len as u64 {
             match self.regions.get_key_value(&(start + reached)) {
-                Some((range, region)) if region.protection.intersects(wanted) => reached = range.end - start,
+                Some((range, region)) if region.protection.intersects(wanted) => {
+                    let touched = start + reached..start + (range.end - start).min(len as u64);
+                    if let Some(end) = region
+                        .may_pass_end_of_file(touched.end)
+                        .then(|| host::end_of_file(&touched))
+                        .flatten()
+                    {
+                        return (end - start) as usize;
+                    }
+                    reached = range.end - start;
+                }
                 _ => return reached as usize,
             }
         }
@@ -38,6 +48,7 @@ impl Memory {
     fn find_plain_data(&self, address: GuestAddr) -> (GuestAddr, GuestAddr) {
         if let Some((range, region)) = self.regions.get_key_value(&address)
             && region.protection == Protection::READ | Protection::WRITE
+            && !region.may_pass_end_of_file(range.end)
             && self.watched.range(range.clone()).next().is_none()
         {
             self.plain_data.set((range.start, range.end));

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 use super::{Contents, MapError, MapRequest, Protection};
-use crate::GuestAddr;
+use crate::{GuestAddr, PAGE_SIZE};
 
 fn raw(range: &Range<GuestAddr>) -> (*mut c_void, usize) {
     (range.start.0 as *mut c_void, (range.end - range.start) as usize)
@@ -78,6 +78,22 @@ pub fn discard(range: &Range<GuestAddr>) -> Result<(), MapError> {
     let (start, len) = raw(range);
     // SAFETY: the range is the guest's.
     unsafe { mm::madvise(start, len, Advice::LinuxDontNeed) }.map_err(failure(range.start))
+}
+
+/// The first address in `range` that lies beyond the end of its file. Linux tells from version 5.14 on.
+pub fn end_of_file(range: &Range<GuestAddr>) -> Option<GuestAddr> {
+    let is_beyond = |address: GuestAddr| {
+        // SAFETY: the page is the guest's, and this advice only reads it in.
+        unsafe {
+            mm::madvise(address.page_start().0 as *mut c_void, 1, Advice::LinuxPopulateRead)
+                == Err(Errno::FAULT)
+        }
+    };
+    if !is_beyond(range.end - 1) {
+        return None;
+    }
+    let mut pages = (range.start.page_start().0..range.end.0).step_by(PAGE_SIZE as usize).map(GuestAddr);
+    pages.find(|&page| is_beyond(page)).map(|page| page.max(range.start))
 }
 
 pub fn grow(range: &Range<GuestAddr>, new_len: u64) -> Result<(), MapError> {

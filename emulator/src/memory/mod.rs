@@ -44,6 +44,20 @@ pub struct Region {
     pub mapping: Rc<Mapping>,
 }
 
+impl Region {
+    /// Whether a page before `end` may have no file behind it, so that touching it would raise `SIGBUS`. A
+    /// file that is mapped privately is taken not to shrink.
+    fn may_pass_end_of_file(&self, end: GuestAddr) -> bool {
+        match &self.mapping.backing {
+            Backing::Anonymous | Backing::Named(_) => false,
+            Backing::File(file) if !self.mapping.shared => {
+                self.mapping.offset + (end.0 - self.mapping.start) > GuestAddr(file.size).page_end().0
+            }
+            Backing::File(_) | Backing::Unlinked { .. } => true,
+        }
+    }
+}
+
 impl PartialEq for Region {
     fn eq(&self, other: &Self) -> bool {
         (self.protection, self.was_writable, self.mapping.id)
