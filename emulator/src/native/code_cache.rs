@@ -177,6 +177,8 @@ impl CodeCache {
         };
         let selection =
             self.selector.select(memory, address, limit, |page| self.busy_pages.contains(page))?;
+        self.arena.context().uses_x87 |=
+            u64::from(selection.instructions.iter().any(|decoded| decoded.uses_x87));
         let first_exit = self.records.exits.len();
         let id = self.translator.trace(&mut self.arena, &mut self.records, &selection, now);
         if let Some(tracker) = &mut self.calls {

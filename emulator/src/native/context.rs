@@ -23,6 +23,8 @@ pub struct Context {
     pub counters: u64,
     /// The rotated target that the indirect look-up did not find.
     pub missed_target: u64,
+    /// Nonzero once any x87 or MMX instruction has been translated. Until then their state stays here.
+    pub uses_x87: u64,
     pub host_stack: u64,
     pub host_fs: u64,
     pub host_mxcsr: u64,

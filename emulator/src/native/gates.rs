@@ -4,6 +4,7 @@ use super::assembler::*;
 use super::cache_routines;
 use super::context::{LOOKUP_MISSED, field};
 use super::layout::{LOOKUP_ROTATION, Layout};
+use crate::VectorState;
 
 const CALLEE_SAVED: [Reg; 6] = [RBX, RBP, Reg(12), Reg(13), Reg(14), Reg(15)];
 /// The host registers that translated code keeps for itself: two for scratch, and the budget.
@@ -72,6 +73,32 @@ fn transfer(code: &mut Assembler, transfer: StateTransfer, place: HostAddr) {
     code.encode(Width::Qword, &[0x0f, 0xae], transfer as u8, place.into(), &[]);
 }
 
+/// Moves the SSE state piece by piece, unless the guest uses x87 too: `whole` is a fifth of a syscall's cost.
+fn transfer_legacy_state(
+    code: &mut Assembler,
+    layout: &Layout,
+    whole: StateTransfer,
+    (xmm, mxcsr): (Vex, StateTransfer),
+) {
+    let legacy = field!(layout, registers.vector.legacy);
+    code.alu_value(Alu::Cmp, Width::Qword, field!(layout, uses_x87), 0);
+    let sse_only = code.skip_if(Condition::EQUAL);
+    transfer(code, whole, legacy);
+    let done = code.skip();
+    code.land(sse_only);
+    for register in 0..16 {
+        code.vex(
+            xmm,
+            false,
+            [register, 0],
+            legacy.plus(VectorState::XMM_OFFSET + usize::from(register) * 16),
+            &[],
+        );
+    }
+    transfer(code, mxcsr, legacy.plus(VectorState::MXCSR_OFFSET));
+    code.land(done);
+}
+
 fn guest_owned() -> impl Iterator<Item = Reg> {
     (0..16).map(Reg).filter(|register| !BORROWED.contains(register))
 }
@@ -102,9 +129,11 @@ fn assemble_enter(code: &mut Assembler, layout: &Layout) {
         code.vex(if register == 0 { Vex::LOAD } else { Vex::OR }, true, [0, 0], half, &[]);
     }
     code.vex(Vex::TEST, true, [0, 0], Reg(0), &[]);
+    code.set_if(Condition::EQUAL, RAX);
     code.raw(ZERO_UPPER_HALVES);
-    transfer(code, StateTransfer::Fxrstor, field!(layout, registers.vector.legacy));
-    let all_zero = code.skip_if(Condition::EQUAL);
+    transfer_legacy_state(code, layout, StateTransfer::Fxrstor, (Vex::LOAD, StateTransfer::Ldmxcsr));
+    code.test_value(RAX, 1);
+    let all_zero = code.skip_if(Condition::NOT_EQUAL);
     for (register, half) in upper_halves(layout) {
         code.vex(Vex::INSERT_HALF, true, [register, register], half, &[1]);
     }
@@ -131,7 +160,7 @@ fn assemble_leave(code: &mut Assembler, layout: &Layout) {
     code.raw(POP_FLAGS);
     code.land(harmless);
 
-    transfer(code, StateTransfer::Fxsave, field!(layout, registers.vector.legacy));
+    transfer_legacy_state(code, layout, StateTransfer::Fxsave, (Vex::STORE, StateTransfer::Stmxcsr));
     for (register, half) in upper_halves(layout) {
         code.vex(Vex::EXTRACT_HALF, true, [register, 0], half, &[1]);
     }

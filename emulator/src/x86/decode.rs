@@ -48,6 +48,8 @@ pub struct Decoded {
     /// A bit for each general register whose old value matters, in encoding order.
     pub registers_read: u16,
     pub registers_written: u16,
+    /// Whether it reads or changes the x87 and MMX state.
+    pub uses_x87: bool,
 }
 
 /// Why there is no instruction to run at an address.
@@ -98,8 +100,26 @@ impl Decoder {
                 registers_written |= bit;
             }
         }
+        let is_x87 = |feature| {
+            matches!(
+                feature,
+                CpuidFeature::FPU | CpuidFeature::FPU287 | CpuidFeature::FPU387 | CpuidFeature::MMX
+            )
+        };
+        let uses_x87 = instruction.cpuid_features().iter().copied().any(is_x87)
+            || instruction.mnemonic() == Mnemonic::Wait
+            || info.used_registers().iter().any(|used| used.register().is_mm() || used.register().is_st());
         let (accesses, lanes) = accesses(&instruction, info);
-        Ok(Decoded { instruction, len: len as u8, flow, accesses, lanes, registers_read, registers_written })
+        Ok(Decoded {
+            instruction,
+            len: len as u8,
+            flow,
+            accesses,
+            lanes,
+            registers_read,
+            registers_written,
+            uses_x87,
+        })
     }
 }
 
