@@ -33,8 +33,9 @@ pub struct FunctionRange {
     pub toggles: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
+    #[default]
     Ordinary,
     /// A PLT stub: part of its caller.
     Stub,
@@ -59,13 +60,13 @@ pub struct Function {
 }
 
 #[derive(Clone, Copy)]
-pub struct PlaceRecord {
-    pub address: u64,
+struct PlaceRecord {
+    address: u64,
     since: u64,
     mapping: u32,
     /// In unknown code, the function that this address was called as.
     called_as: Option<FunctionId>,
-    pub len: u8,
+    len: u8,
     thumb: bool,
     bytes: Option<[u8; LONGEST_INSTRUCTION]>,
 }
@@ -103,11 +104,6 @@ impl Functions {
     pub fn mark_as_handler(&mut self, id: FunctionId) {
         let function = &mut self.list[id.0 as usize];
         function.is_handler = function.role == Role::Ordinary;
-    }
-
-    #[inline]
-    pub fn record(&self, id: PlaceId) -> &PlaceRecord {
-        &self.places[id.0 as usize]
     }
 
     fn add(list: &mut Vec<Function>, entry: u64, role: Role, toggles: bool) -> FunctionId {
@@ -177,16 +173,15 @@ impl Functions {
             });
             PlaceId(self.places.len() as u32 - 1)
         });
-        // Unknown code is replaced without notice, and a return address follows from the length.
-        self.places[id.0 as usize].len = len;
-        Place { id, function }
+        let &Function { role, entry, .. } = self.get(function);
+        Place { id, function, address: address.0, len, role, is_entry: address.0 == entry }
     }
 
     /// The function that a frame beginning at `start` is for, and the place that names it.
     #[inline]
     pub fn callee(&mut self, start: Place) -> (FunctionId, PlaceId) {
         let mut id = start.function;
-        if self.get(id).role == Role::Unknown {
+        if start.role == Role::Unknown {
             let record = &mut self.places[start.id.0 as usize];
             id = *record
                 .called_as
@@ -196,7 +191,7 @@ impl Functions {
     }
 
     pub fn stretch(&self, id: PlaceId) -> (&Mapping, Stretch) {
-        let &PlaceRecord { address, since, mapping, len, thumb, bytes, .. } = self.record(id);
+        let PlaceRecord { address, since, mapping, len, thumb, bytes, .. } = self.places[id.0 as usize];
         let bytes = bytes.map_or(Vec::new(), |bytes| bytes[..len.into()].to_vec());
         let instructions = vec![ExecutedInstruction { len, ..Default::default() }];
         (

@@ -20,6 +20,8 @@ pub struct Node {
 pub struct Graph {
     pub calls: Vec<Calls>,
     call_ids: FxHashMap<(u32, PlaceId, PlaceId), u32>,
+    /// For each site, the entry of `calls` that it last led to. Most sites have only one.
+    latest_calls: Vec<u32>,
     pub nodes: Vec<Node>,
     node_ids: FxHashMap<(u32, PlaceId), u32>,
     /// The functions of visits, which may have no cost of their own in this part of the run.
@@ -31,10 +33,23 @@ pub struct Graph {
 impl Graph {
     #[inline]
     pub fn calls_id(&mut self, thread: u32, site: PlaceId, callee: PlaceId) -> u32 {
-        *self.call_ids.entry((thread, site, callee)).or_insert_with(|| {
+        let is_it = |id: &u32| {
+            self.calls
+                .get(*id as usize)
+                .is_some_and(|it| (it.thread, it.site, it.callee) == (thread, site, callee))
+        };
+        let latest = self.latest_calls.get(site.0 as usize).copied().filter(is_it);
+        latest.unwrap_or_else(|| self.find_calls(thread, site, callee))
+    }
+
+    fn find_calls(&mut self, thread: u32, site: PlaceId, callee: PlaceId) -> u32 {
+        let id = *self.call_ids.entry((thread, site, callee)).or_insert_with(|| {
             self.calls.push(Calls { thread, site, callee, count: 0, inclusive: Counts::default() });
             self.calls.len() as u32 - 1
-        })
+        });
+        self.latest_calls.resize(self.latest_calls.len().max(site.0 as usize + 1), 0);
+        self.latest_calls[site.0 as usize] = id;
+        id
     }
 
     pub fn add_root(&mut self, thread: u32, function: PlaceId) -> u32 {

@@ -42,11 +42,21 @@ pub struct Instruction<'a> {
     pub since: u64,
 }
 
-/// A registered [`Instruction`].
+/// A registered [`Instruction`], with all that an ordinary call or return needs at hand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     id: PlaceId,
     function: FunctionId,
+    address: u64,
+    len: u8,
+    role: Role,
+    is_entry: bool,
+}
+
+impl Place {
+    fn end(self) -> u64 {
+        self.address + u64::from(self.len)
+    }
 }
 
 /// How a block ends.

@@ -128,7 +128,7 @@ impl Parked {
 
 impl CallTracker {
     /// Pushes a frame for the function at `start`, reached from `site`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         start: Place,
@@ -177,7 +177,7 @@ impl CallTracker {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop_to(&mut self, depth: usize) {
         while self.thread.stack.frames.len() > depth {
             let (stack, now) = (&mut self.thread.stack, self.thread.departure.time);

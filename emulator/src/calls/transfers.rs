@@ -23,17 +23,38 @@ fn is_tail(frame: &Frame) -> bool {
 
 impl CallTracker {
     /// Brings the stack up to date for a block that begins at `start`.
+    #[inline]
     pub(super) fn arrive(&mut self, start: Place) {
-        let function = *self.functions.get(start.function);
         let Departure { transfer, site, stack_pointer, .. } = self.thread.departure;
-        let address = self.functions.record(start.id).address;
-        let top = stack_pointer.wrapping_add(self.pushed_bytes);
+        let is_plain = start.role == Role::Ordinary
+            && self.thread.before_stub.is_none()
+            && !self.thread.stack.frames.is_empty();
+        let is_done = is_plain
+            && match transfer {
+                Transfer::Call => {
+                    let top = stack_pointer.wrapping_add(self.pushed_bytes);
+                    self.call(&Landing { start, site: site.id, top }, site.end());
+                    true
+                }
+                Transfer::Return => !start.is_entry && self.returned(start.address, stack_pointer).is_some(),
+                Transfer::IndirectJump => site.function == start.function,
+                Transfer::Direct | Transfer::Signal => false,
+            };
         self.thread.settled_in = Some(start.function);
+        if !is_done {
+            self.arrive_otherwise(start);
+        }
+    }
+
+    fn arrive_otherwise(&mut self, start: Place) {
+        let Departure { transfer, site, stack_pointer, .. } = self.thread.departure;
+        let address = start.address;
+        let top = stack_pointer.wrapping_add(self.pushed_bytes);
         if self.thread.stack.frames.is_empty() {
             // An entry point may pop what the kernel put on the stack.
             return self.push(start, Origin::Start, start.id, top.wrapping_add(NEAR / 2), 0);
         }
-        if function.role == Role::Stub {
+        if start.role == Role::Stub {
             self.thread.before_stub.get_or_insert(self.thread.departure);
             return;
         }
@@ -43,19 +64,21 @@ impl CallTracker {
             }
             None => (transfer, site, top),
         };
-        let landing = Landing { start, address, is_entry: address == function.entry, site: site.id, top };
+        let landing = Landing { start, site: site.id, top };
         match transfer {
-            Transfer::Call => self.call(&landing),
+            Transfer::Call => self.call(&landing, site.end()),
             Transfer::Signal => self.push(start, Origin::Start, site.id, top, 0),
             Transfer::Direct => self.jump(&landing, Origin::DirectJump),
             Transfer::IndirectJump if site.function == start.function => {
-                if function.role == Role::Unknown && self.returned(address, stack_pointer).is_none() {
+                if start.role == Role::Unknown && self.returned(address, stack_pointer).is_none() {
                     self.drop_left_frames(stack_pointer);
                 }
             }
             Transfer::Return | Transfer::IndirectJump => match self.returned(address, stack_pointer) {
                 // A function that ends with a call runs on into the next.
-                Some(site) if landing.is_entry => self.jump(&Landing { site, ..landing }, Origin::DirectJump),
+                Some(site) if landing.start.is_entry => {
+                    self.jump(&Landing { site, ..landing }, Origin::DirectJump)
+                }
                 Some(_) => {}
                 None => self.land(&landing, stack_pointer),
             },
@@ -63,11 +86,9 @@ impl CallTracker {
     }
 
     #[inline]
-    fn call(&mut self, landing: &Landing) {
-        let site = self.functions.record(landing.site);
-        let return_address = site.address + u64::from(site.len);
+    fn call(&mut self, landing: &Landing, return_address: u64) {
         // A call to the next instruction only reads the PC.
-        if return_address != landing.address || landing.is_entry {
+        if return_address != landing.start.address || landing.start.is_entry {
             self.drop_left_frames(landing.top.wrapping_sub(u64::from(self.pushed_bytes == 0)));
             self.push(landing.start, Origin::Call, landing.site, landing.top, return_address);
         }
@@ -109,11 +130,13 @@ impl CallTracker {
 
     /// An indirect jump to another function, or a return that does not match.
     fn land(&mut self, landing: &Landing, stack_pointer: u64) {
-        if !landing.is_entry {
-            if let Some(stack) = self.parked.take(stack_pointer, landing.address) {
+        if !landing.start.is_entry {
+            if let Some(stack) = self.parked.take(stack_pointer, landing.start.address) {
                 self.switch_stack(stack);
             }
-            if self.returned_loosely(landing.address, stack_pointer) || self.unwound(landing, stack_pointer) {
+            if self.returned_loosely(landing.start.address, stack_pointer)
+                || self.unwound(landing, stack_pointer)
+            {
                 return;
             }
         }
@@ -121,12 +144,12 @@ impl CallTracker {
         let floor = stack.interruptions.last().map_or(0, |interruption| interruption.depth);
         let topmost = stack.frames.len() - 1;
         // At its entry a function has nothing on the stack yet, and elsewhere it has something.
-        let lowest_top = if landing.is_entry { landing.top } else { stack_pointer.saturating_add(1) };
+        let lowest_top = if landing.start.is_entry { landing.top } else { stack_pointer.saturating_add(1) };
         let inside = (floor..=topmost).rev().find(|&depth| stack.frames[depth].top >= lowest_top);
-        let reach = if landing.is_entry && inside == Some(topmost) { NEAR } else { LARGEST_FRAME };
+        let reach = if landing.start.is_entry && inside == Some(topmost) { NEAR } else { LARGEST_FRAME };
         let is_near = |depth: usize| stack.frames[depth].top.abs_diff(landing.top) < NEAR;
         match inside {
-            _ if landing.is_entry && is_near(topmost) => {}
+            _ if landing.start.is_entry && is_near(topmost) => {}
             Some(depth) if stack.frames[depth].top - stack_pointer < reach => self.pop_to(depth + 1),
             None if floor <= topmost && is_near(floor) => self.pop_to(floor + 1),
             _ => {
@@ -184,7 +207,7 @@ impl CallTracker {
         let (mut site, mut return_address) = (landing.site, 0);
         if let Some(depth) = self.in_chain(topmost, landing.start) {
             self.pop_to(depth + 1);
-            if landing.is_entry && depth != topmost {
+            if landing.start.is_entry && depth != topmost {
                 self.count_call(site, landing.start);
             }
             return;
@@ -224,8 +247,6 @@ impl CallTracker {
 /// Where a transfer has led, and from where.
 struct Landing {
     start: Place,
-    address: u64,
-    is_entry: bool,
     site: PlaceId,
     /// The top of a frame that begins here.
     top: u64,
