@@ -69,23 +69,29 @@ impl Harnesses {
 fn gungraun_and_iai_run_and_repeat() {
     let harnesses = Harnesses::new();
     let newest = PathBuf::from(Valgrind::newest().tool("").get_program());
-    // iai needs a Cachegrind that simulates the caches by default, as Debian's does.
-    let mut pure_first: Vec<(&[&str], &Path)> =
-        vec![(&["--bench=library"], &newest), (&["--bench=with_iai"], Path::new("/usr/bin"))];
+    let mut pure_first: Vec<&[&str]> = vec![&["--bench=library"]];
     if guests_folder().join("valgrind/include/valgrind/cachegrind.h").exists() {
-        pure_first.push((&["--bench=library", "--features=cachegrind"], &newest));
+        pure_first.push(&["--bench=library", "--features=cachegrind"]);
     } else {
         writeln!(io::stderr(), "Without Valgrind 3.27's headers, gungraun makes no Cachegrind requests")
             .unwrap();
         harnesses.repeated(&["--bench=library", "--", "--default-tool=cachegrind"], 2);
     }
-    for (arguments, valgrind) in pure_first {
+    for arguments in pure_first {
         assert_eq!(
             harnesses.repeated(arguments, 2)[0][0],
-            harnesses.bench(valgrind, arguments)[0][0],
+            harnesses.bench(&newest, arguments)[0][0],
             "{arguments:?}"
         );
     }
     harnesses.repeated(&["--bench=binary"], 1);
     harnesses.repeated(&["--bench=binary", "--", "--default-tool=cachegrind"], 1);
+
+    // iai reports the difference of two whole processes, whose start-up Valgrind does not repeat exactly.
+    let (iai, file) = (["--bench=with_iai"], harnesses.project.join("target/iai/cachegrind.out.pure"));
+    let pure_function = || Profile::read(&file).function("harnesses::fibonacci")["Ir"];
+    let (reported, ours) = (harnesses.repeated(&iai, 2)[0][0].1, pure_function());
+    // It needs a Cachegrind that simulates the caches by default, as Debian's does.
+    assert!(reported.abs_diff(harnesses.bench(Path::new("/usr/bin"), &iai)[0][0].1) < 200);
+    assert_eq!(ours, pure_function());
 }

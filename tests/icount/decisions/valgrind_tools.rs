@@ -81,7 +81,7 @@ fn icount_and_valgrind_agree_on_each_others_files() {
                     let Some((count, rest)) = line.trim_start_matches(['>', ' ']).split_once(' ') else {
                         return false;
                     };
-                    count.replace(',', "") == row["counts"]["Ir"].to_string()
+                    count.replace(',', "").parse().ok() == row["counts"]["Ir"].as_i64()
                         && rest.trim_start().starts_with(&label)
                 };
                 assert!(annotated.lines().any(is_row), "cg_annotate has no {row}");
