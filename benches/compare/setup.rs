@@ -33,6 +33,16 @@ impl Setup {
         text(&self.scratch.path().join(name))
     }
 
+    /// The program that a workload's C source compiles to.
+    pub fn compiled(&self, name: &str) -> Result<String> {
+        let (source, program) = (self.workload(&format!("{name}.c")), self.scratch(name));
+        let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"];
+        let status =
+            std::process::Command::new("gcc").args(flags).args([&source, "-o", &program]).status()?;
+        anyhow::ensure!(status.success(), "cannot compile {source}");
+        Ok(program)
+    }
+
     /// Valgrind 3.27, or else the system's.
     pub fn valgrind(&self) -> String {
         let recent = self.guest("valgrind/bin/valgrind");

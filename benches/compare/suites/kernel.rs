@@ -1,20 +1,13 @@
 //! What the kernel's own work costs: syscalls, switches, threads and processes.
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::setup::Setup;
 use crate::suite::{Runner, Suite, Workload};
 
 /// A million of anything that takes a second takes a microsecond each.
 pub fn threads(setup: &Setup) -> Result<Suite> {
-    let (source, program) = (setup.workload("kernel.c"), setup.scratch("kernel"));
-    let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"];
-    ensure!(
-        Command::new("gcc").args(flags).args([&source, "-o", &program]).status()?.success(),
-        "gcc failed"
-    );
+    let program = setup.compiled("kernel")?;
     Ok(Suite {
         runners: vec![
             Runner::native(),

@@ -16,6 +16,7 @@ type MakeSuite = fn(&Setup) -> Result<Suite>;
 pub const ALL: &[(&str, MakeSuite)] = &[
     ("speed", speed::suite),
     ("calls", speed::calls),
+    ("trace", speed::trace),
     ("threads", kernel::threads),
     ("processes", kernel::processes),
     ("sleep", kernel::sleep),

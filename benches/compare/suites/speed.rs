@@ -45,6 +45,19 @@ pub fn calls(setup: &Setup) -> Result<Suite> {
     })
 }
 
+/// Its memory must not grow with the number of calls.
+pub fn trace(setup: &Setup) -> Result<Suite> {
+    let program = setup.compiled("calls")?;
+    Ok(Suite {
+        runners: vec![Runner::icount("icount", setup, &["--trace=/dev/null", "--trace-min-duration=0ns"])],
+        ratios: Vec::new(),
+        workloads: vec![
+            Workload::new("1M-calls", &[&program, "1000000"]),
+            Workload::new("100M-calls", &[&program, "100000000"]),
+        ],
+    })
+}
+
 fn workloads(setup: &Setup) -> Vec<Workload> {
     let octane = setup.guest("octane");
     let d8 = [&setup.guest("d8/d8"), &setup.workload("octane.js"), "--", "mandreel", "code-load"];

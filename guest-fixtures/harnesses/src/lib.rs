@@ -13,7 +13,9 @@ pub fn count_in_threads(keys: u64) -> usize {
     std::thread::scope(|scope| {
         for thread in 1..=3 {
             let counts = &counts;
-            scope.spawn(move || (0..keys).for_each(|key| *counts.lock().unwrap().entry(key * thread).or_insert(0) += 1));
+            scope.spawn(move || {
+                (0..keys).for_each(|key| *counts.lock().unwrap().entry(key * thread).or_insert(0) += 1)
+            });
         }
     });
     let counts: HashMap<u64, u32> = counts.into_inner().unwrap();
