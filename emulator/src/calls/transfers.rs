@@ -80,7 +80,7 @@ impl CallTracker {
                     self.jump(&Landing { site, ..landing }, Origin::DirectJump)
                 }
                 Some(_) => {}
-                None => self.land(&landing, stack_pointer),
+                None => self.land(&landing, stack_pointer, transfer),
             },
         }
     }
@@ -129,12 +129,12 @@ impl CallTracker {
     }
 
     /// An indirect jump to another function, or a return that does not match.
-    fn land(&mut self, landing: &Landing, stack_pointer: u64) {
+    fn land(&mut self, landing: &Landing, stack_pointer: u64, transfer: Transfer) {
         if !landing.start.is_entry {
             if let Some(stack) = self.parked.take(stack_pointer, landing.start.address) {
                 self.switch_stack(stack);
             }
-            if self.returned_loosely(landing.start.address, stack_pointer)
+            if self.returned_loosely(landing.start.address, stack_pointer, transfer)
                 || self.unwound(landing, stack_pointer)
             {
                 return;
@@ -160,9 +160,9 @@ impl CallTracker {
         self.jump(landing, Origin::IndirectJump);
     }
 
-    /// Pops to a call near the top that returns to `address`. The callee may have dropped its arguments; or,
-    /// if other frames are in between, they have moved the whole stack.
-    fn returned_loosely(&mut self, address: u64, stack_pointer: u64) -> bool {
+    /// Pops to a call near the top that returns to `address`, if the stack pointer bears that out: all of an
+    /// interpreter's frames return to one address, and a deoptimiser makes frames that no call has pushed.
+    fn returned_loosely(&mut self, address: u64, stack_pointer: u64, transfer: Transfer) -> bool {
         let (frames, latest) = (&self.thread.stack.frames, self.top_chain_start());
         let near_top = frames.len().saturating_sub(RESUMABLE_FRAMES)..frames.len();
         let candidates = near_top.rev().filter(|&depth| frames[depth].return_address == address);
@@ -170,8 +170,17 @@ impl CallTracker {
             return false;
         };
         let distance = stack_pointer.wrapping_sub(frames[depth].top);
+        // A callee may drop its arguments, or build its caller's frame.
+        let is_latest = depth == latest && frames[depth].top.abs_diff(stack_pointer) < LARGEST_FRAME;
+        // The runtime that moves a stack does so from another, and jumps back.
+        let is_moved = transfer == Transfer::IndirectJump
+            && frames[latest].top.abs_diff(frames[depth].top) >= NEAR
+            && frames[depth].top.abs_diff(stack_pointer) >= NEAR;
+        if distance != 0 && !is_latest && !is_moved {
+            return false;
+        }
         self.pop_to(depth);
-        if depth != latest && distance != 0 {
+        if is_moved {
             self.thread
                 .stack
                 .frames
@@ -214,7 +223,8 @@ impl CallTracker {
         }
         // An interpreter's handlers jump to one another for ever: they are siblings.
         let latest = &frames[topmost];
-        let is_dispatch = origin == Origin::IndirectJump && latest.origin == Origin::IndirectJump;
+        let is_dispatch = origin == Origin::IndirectJump
+            && (latest.origin == Origin::IndirectJump || self.functions.get(latest.function).is_handler);
         if is_dispatch {
             self.functions.mark_as_handler(landing.start.function);
         }

@@ -171,6 +171,25 @@ fn goroutines_keep_their_stacks_when_those_move() {
 }
 
 #[test]
+fn javascript_keeps_its_callers_through_deoptimisation() {
+    let guest = Guest::installed("node").args([fixture_path("calls/deoptimising.js")]);
+    let stacks = Stacks::of(&guest, &["--jit-names"]).0;
+    let in_script = |name: &str| stacks.keys().filter(|stack| stack.contains(name)).collect::<Vec<_>>();
+    assert!(!in_script("Deoptimiz").is_empty());
+    assert_eq!(in_script("Prologue;JS:").first(), None);
+    // The engine is entered in the same way for the script's first compiled function and for its last.
+    let entries = |name| in_script(name).iter().map(|stack| stack.matches("JSEntryTrampoline").count()).min();
+    assert!(entries("sum ").is_some_and(|count| count > 0));
+    assert_eq!(entries("afterwards "), entries("sum "));
+    let depths = |name: &str| {
+        let depth = |stack: &String| stack[..stack.find(name).unwrap()].matches(';').count();
+        in_script(name).into_iter().map(depth).collect::<Vec<_>>()
+    };
+    let all = [depths("sum "), depths("afterwards ")].concat();
+    assert!(all.iter().max().unwrap() - all.iter().min().unwrap() < 20, "{all:?}");
+}
+
+#[test]
 fn the_call_graph_does_not_depend_on_how_code_is_translated() {
     let guest = Guest::build("calls/throwing.cpp");
     let plain = own_callgrind(&guest, &SIMULATIONS).text;
