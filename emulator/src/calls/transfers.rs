@@ -170,8 +170,10 @@ impl CallTracker {
             return false;
         };
         let distance = stack_pointer.wrapping_sub(frames[depth].top);
-        // A callee may drop its arguments, or build its caller's frame.
-        let is_latest = depth == latest && frames[depth].top.abs_diff(stack_pointer) < LARGEST_FRAME;
+        // Any callee may drop its arguments. One that returns by itself may also build its caller's frame.
+        let is_alone = depth + 1 == frames.len() && !self.functions.get(frames[depth].function).is_handler;
+        let is_latest = depth == latest
+            && (distance < LARGEST_FRAME || (is_alone && distance.wrapping_neg() < LARGEST_FRAME));
         // The runtime that moves a stack does so from another, and jumps back.
         let is_moved = transfer == Transfer::IndirectJump
             && frames[latest].top.abs_diff(frames[depth].top) >= NEAR
