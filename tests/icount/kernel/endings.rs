@@ -30,7 +30,9 @@ fn is_running(pid: &Pid) -> bool {
 /// Starts a guest and waits until it is ready. Also gives the worker's processes, the oldest first.
 fn start_until_ready(guest: &Guest) -> (Running, PathBuf, Vec<Pid>) {
     let profile = guest.folder().join("profile");
-    let running = Running::start(&mut guest.command(Some(icount_run(&[], &profile))));
+    // A shell's background job ignores Ctrl-C, and so would icount.
+    let running =
+        Running::start(&mut guest.command(Some(icount_run(&["env", "--default-signal"], &profile))));
     wait_until(|| guest.folder().join("ready").exists());
     let mut workers = children(Pid::from_child(&running.child));
     workers.extend(children(workers[0]));
