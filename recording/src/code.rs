@@ -1,116 +1,101 @@
-//! Counts by address, and the mappings that those addresses belonged to.
+//! Counts by address, kept encoded because a large guest runs millions of instructions once.
+//!
+//! A stretch is a header, its steps, its bytes, its ends and its extras, as in [`Runs`]. Numbers are LEB128.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 
-use cachesim::Counts;
+use cachesim::{Counts, Event};
 use serde::{Deserialize, Serialize};
 
-use crate::CallGraph;
+use crate::{CallGraph, ExecutedInstruction, Mapping, Runs, Step, Stretch};
 
-/// One `mmap`, as it was made. Parts of it may since have been unmapped or given other permissions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mapping {
-    /// Never used twice in one address space.
-    pub id: u32,
-    pub start: u64,
-    pub len: u64,
-    /// Where `start` lies in the file or shared object.
-    pub offset: u64,
-    pub shared: bool,
-    pub backing: Backing,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Backing {
-    Anonymous,
-    /// Anonymous memory with a name in `/proc/self/maps`, such as `[heap]`.
-    Named(String),
-    /// A `memfd`, a deleted file or shared anonymous memory: nothing that can be read after the run.
-    Unlinked {
-        name: OsString,
-        inode: u64,
-    },
-    File(MappedFile),
-}
-
-/// A file as it was when it was mapped.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MappedFile {
-    /// Absolute, and valid on the host.
-    pub path: OsString,
-    /// The number that the guest sees.
-    pub inode: u64,
-    /// With `modified_ns`, tells whether the file at `path` is still this one.
-    pub size: u64,
-    pub modified_ns: i64,
-}
-
-impl Mapping {
-    /// Whether the code in it can be read from a file later, as long as the guest has not written to it.
-    pub fn is_private_file(&self) -> bool {
-        matches!(self.backing, Backing::File(_)) && !self.shared
-    }
-}
-
-/// Consecutive instructions, and what one thread spent in them.
-///
-/// Stretches overlap and repeat freely: an address's cost is the sum over all of them. How an engine cuts
-/// them must not show in a profile.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stretch {
-    /// The [`Mapping::id`] that holds `start`.
-    pub mapping: u32,
-    /// An index into [`Image::threads`](crate::Image::threads).
-    pub thread: u32,
-    /// The virtual time, in nanoseconds since the run began, when control first reached `start` with these
-    /// bytes there. Everything counted here ran at or after it.
-    pub since: u64,
-    pub start: u64,
-    pub thumb: bool,
-    /// The code that ran. Empty where it is that of a private file mapping which was never writable.
-    pub bytes: Vec<u8>,
-    pub instructions: Vec<ExecutedInstruction>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ExecutedInstruction {
-    pub len: u8,
-    pub counts: Counts,
-}
-
-impl Stretch {
-    /// The instruction at `address`, or nothing if the stretch keeps no bytes.
-    pub fn bytes_at(&self, address: u64, len: u8) -> &[u8] {
-        let offset = (address - self.start) as usize;
-        self.bytes.get(offset..offset + usize::from(len)).unwrap_or_default()
-    }
-
-    /// Each instruction with its address.
-    pub fn located(&self) -> impl Iterator<Item = (u64, &ExecutedInstruction)> {
-        self.instructions.iter().scan(self.start, |next, instruction| {
-            let address = *next;
-            *next += u64::from(instruction.len);
-            Some((address, instruction))
-        })
-    }
-}
-
-/// All that one engine counted, kept encoded because a large guest runs millions of instructions once.
+/// All that one engine counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CodeLog {
     mappings: BTreeMap<u32, Mapping>,
     stretches: Vec<u8>,
+    /// That of the last stretch, which the next is encoded against.
+    last: Header,
     /// Present where calls were tracked.
     pub calls: Option<CallGraph>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Header {
+    mapping: u32,
+    thread: u32,
+    since: u64,
+    start: u64,
+    thumb: bool,
 }
 
 impl CodeLog {
     /// Adds a stretch, whose `mapping` is the id of `mapping`.
     pub fn push(&mut self, mapping: &Mapping, stretch: &Stretch) {
-        self.add_mapping(mapping);
-        let encoded = postcard::to_extend(stretch, std::mem::take(&mut self.stretches));
-        self.stretches = encoded.expect("a stretch always fits in a vector");
+        let Stretch { thread, since, start, thumb, .. } = *stretch;
+        let steps = stretch.instructions.iter().map(|it| Step::new(it.len, 0, 0, false, false));
+        let header = Header { mapping: mapping.id, thread, since, start, thumb };
+        self.put_code(mapping, header, steps, &stretch.bytes);
+        self.put(0);
+        for (index, instruction) in stretch.instructions.iter().enumerate() {
+            Event::ALL.into_iter().for_each(|event| self.put_extra(index, event, instruction.counts[event]));
+        }
+        self.put(0);
+    }
+
+    /// Adds the steps up to the last that has a count.
+    pub fn push_runs(&mut self, mapping: &Mapping, runs: &Runs) {
+        let Runs { thread, since, start, bytes, steps, ends, extras } = *runs;
+        let with_extras = extras.iter().filter(|extra| extra.2 > 0).map(|extra| usize::from(extra.0) + 1);
+        let Some(ran) = with_extras.chain(ends.last().map(|end| end.0.into())).max() else { return };
+        let steps = &steps[..ran];
+        let len = if bytes.is_empty() { 0 } else { steps.iter().map(|step| usize::from(step.size())).sum() };
+        let header = Header { mapping: mapping.id, thread, since, start, thumb: false };
+        self.put_code(mapping, header, steps.iter().copied(), &bytes[..len]);
+        for &(steps, count) in ends {
+            self.put(steps.into());
+            self.put(count);
+        }
+        self.put(0);
+        extras.iter().for_each(|&(index, event, count)| self.put_extra(index.into(), event, count));
+        self.put(0);
+    }
+
+    fn put_code(
+        &mut self,
+        mapping: &Mapping,
+        header: Header,
+        steps: impl ExactSizeIterator<Item = Step>,
+        bytes: &[u8],
+    ) {
+        let last = std::mem::replace(&mut self.last, header);
+        if last.mapping != mapping.id || self.stretches.is_empty() {
+            self.add_mapping(mapping);
+        }
+        self.put(header.mapping.into());
+        self.put(u64::from(header.thread) << 1 | u64::from(header.thumb));
+        self.put(difference(last.since, header.since));
+        self.put(difference(last.start, header.start));
+        self.put(steps.len() as u64);
+        self.stretches.extend(steps.flat_map(|step| step.0));
+        self.put(bytes.len() as u64);
+        self.stretches.extend_from_slice(bytes);
+    }
+
+    fn put_extra(&mut self, index: usize, event: Event, count: u64) {
+        if count > 0 {
+            self.put(count);
+            self.put((index as u64) << 4 | event as u64);
+        }
+    }
+
+    #[inline]
+    fn put(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.stretches.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.stretches.push(number as u8);
     }
 
     pub fn add_mapping(&mut self, mapping: &Mapping) {
@@ -123,18 +108,42 @@ impl CodeLog {
     }
 
     pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
-        let mut rest = self.stretches.as_slice();
+        let (mut rest, mut last) = (Reader(&self.stretches), Header::default());
         std::iter::from_fn(move || {
-            let stretch;
-            (stretch, rest) = postcard::take_from_bytes(rest).ok()?;
-            Some(stretch)
+            let (mapping, thread) = (rest.number()? as u32, rest.number()?);
+            last.since = after(last.since, rest.number()?);
+            last.start = after(last.start, rest.number()?);
+            let steps = rest.slice(2)?.as_chunks().0;
+            let bytes = rest.slice(1)?.to_vec();
+            let blank = |step: &[u8; 2]| ExecutedInstruction { len: step[0], counts: Counts::default() };
+            let mut instructions: Vec<_> = steps.iter().map(blank).collect();
+            while let ran @ 1.. = rest.number()? {
+                let runs = rest.number()?;
+                for (instruction, &step) in instructions.iter_mut().zip(steps).take(ran as usize) {
+                    Step(step).charge(&mut instruction.counts, runs);
+                }
+            }
+            while let count @ 1.. = rest.number()? {
+                let place = rest.number()? as usize;
+                *instructions.get_mut(place >> 4)?.counts.0.get_mut(place & 15)? += count;
+            }
+            let (thread, thumb) = ((thread >> 1) as u32, thread & 1 == 1);
+            Some(Stretch {
+                mapping,
+                thread,
+                since: last.since,
+                start: last.start,
+                thumb,
+                bytes,
+                instructions,
+            })
         })
     }
 
     /// Keeps only what names the call graph's places.
     pub fn without_costs(self) -> Self {
         let calls = self.calls.map(|graph| CallGraph { places: graph.places, ..CallGraph::default() });
-        Self { mappings: self.mappings, stretches: Vec::new(), calls }
+        Self { mappings: self.mappings, calls, ..Self::default() }
     }
 
     pub fn total(&self) -> Counts {
@@ -143,5 +152,39 @@ impl CodeLog {
             stretch.instructions.iter().for_each(|instruction| total += &instruction.counts);
         }
         total
+    }
+}
+
+/// Small in either direction.
+fn difference(from: u64, to: u64) -> u64 {
+    let signed = to.wrapping_sub(from) as i64;
+    (signed << 1 ^ signed >> 63) as u64
+}
+
+fn after(from: u64, difference: u64) -> u64 {
+    from.wrapping_add(difference >> 1 ^ (difference & 1).wrapping_neg())
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    fn number(&mut self) -> Option<u64> {
+        let (mut number, mut shift) = (0, 0);
+        loop {
+            let byte = *self.0.split_off_first()?;
+            number |= u64::from(byte & 0x7f).wrapping_shl(shift);
+            if byte < 0x80 {
+                return Some(number);
+            }
+            shift += 7;
+        }
+    }
+
+    /// A number, and that many items of `size` bytes.
+    #[inline]
+    fn slice(&mut self, size: usize) -> Option<&'a [u8]> {
+        let len = self.number()? as usize;
+        self.0.split_off(..len.checked_mul(size)?)
     }
 }

@@ -8,14 +8,18 @@ mod code;
 mod jit;
 mod log;
 mod machine;
+mod mapping;
 mod run;
+mod stretch;
 
 pub use calls::{CallGraph, Calls, DEEPEST_STACK, MOST_STACKS, PlaceId, StackNode, Visit, Visits};
-pub use code::{Backing, CodeLog, ExecutedInstruction, MappedFile, Mapping, Stretch};
+pub use code::CodeLog;
 pub use jit::{JitLogParser, JitRecord, JitSourceLine};
 pub use log::Log;
 pub use machine::{CpuModel, EngineKind, Isa, Simulations};
+pub use mapping::{Backing, MappedFile, Mapping};
 pub use run::{Caveat, CodeSite, Ending, Image, ImageLog, JitLog, JitLogWrite, Recording, Thread};
+pub use stretch::{ExecutedInstruction, Runs, Step, Stretch};
 
 /// Raised by every change that alters the counts of an unchanged guest.
 pub const MODEL_VERSION: u32 = 1;
