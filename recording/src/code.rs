@@ -6,14 +6,23 @@ use std::collections::BTreeMap;
 
 use cachesim::{Counts, Event};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::{CallGraph, ExecutedInstruction, Mapping, Runs, Step, Stretch};
+
+/// A log grows by chunks of this size, so that nothing is ever moved.
+const CHUNK: usize = 64 << 10;
+/// A chunk with less room is full. Few stretches are longer.
+const SPARE: usize = 1 << 10;
 
 /// All that one engine counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CodeLog {
     mappings: BTreeMap<u32, Mapping>,
-    stretches: Vec<u8>,
+    full_chunks: Vec<ByteBuf>,
+    #[serde(with = "serde_bytes")]
+    chunk: Vec<u8>,
+    has_bytes: bool,
     /// That of the last stretch, which the next is encoded against.
     last: Header,
     /// Present where calls were tracked.
@@ -69,17 +78,21 @@ impl CodeLog {
         bytes: &[u8],
     ) {
         let last = std::mem::replace(&mut self.last, header);
-        if last.mapping != mapping.id || self.stretches.is_empty() {
+        if last.mapping != mapping.id || self.chunk.is_empty() {
             self.add_mapping(mapping);
         }
+        if self.chunk.len() > CHUNK - SPARE {
+            self.full_chunks.push(std::mem::replace(&mut self.chunk, Vec::with_capacity(CHUNK)).into());
+        }
+        self.has_bytes |= !bytes.is_empty();
         self.put(header.mapping.into());
         self.put(u64::from(header.thread) << 1 | u64::from(header.thumb));
         self.put(difference(last.since, header.since));
         self.put(difference(last.start, header.start));
         self.put(steps.len() as u64);
-        self.stretches.extend(steps.flat_map(|step| step.0));
+        self.chunk.extend(steps.flat_map(|step| step.0));
         self.put(bytes.len() as u64);
-        self.stretches.extend_from_slice(bytes);
+        self.chunk.extend_from_slice(bytes);
     }
 
     fn put_extra(&mut self, index: usize, event: Event, count: u64) {
@@ -92,10 +105,10 @@ impl CodeLog {
     #[inline]
     fn put(&mut self, mut number: u64) {
         while number >= 0x80 {
-            self.stretches.push(number as u8 | 0x80);
+            self.chunk.push(number as u8 | 0x80);
             number >>= 7;
         }
-        self.stretches.push(number as u8);
+        self.chunk.push(number as u8);
     }
 
     pub fn add_mapping(&mut self, mapping: &Mapping) {
@@ -107,35 +120,31 @@ impl CodeLog {
         &self.mappings
     }
 
-    pub fn stretches(&self) -> impl Iterator<Item = Stretch> {
-        let (mut rest, mut last) = (Reader(&self.stretches), Header::default());
+    /// Whether any stretch has bytes, as generated code does.
+    pub fn has_bytes(&self) -> bool {
+        self.has_bytes
+    }
+
+    pub fn stretches(&self) -> impl Iterator<Item = LoggedStretch<'_>> {
+        let mut chunks = self.full_chunks.iter().map(|chunk| chunk.as_slice()).chain([self.chunk.as_slice()]);
+        let (mut rest, mut last) = (Reader(&[]), Header::default());
         std::iter::from_fn(move || {
+            if rest.0.is_empty() {
+                rest.0 = chunks.next()?;
+            }
             let (mapping, thread) = (rest.number()? as u32, rest.number()?);
             last.since = after(last.since, rest.number()?);
             last.start = after(last.start, rest.number()?);
-            let steps = rest.slice(2)?.as_chunks().0;
-            let bytes = rest.slice(1)?.to_vec();
-            let blank = |step: &[u8; 2]| ExecutedInstruction { len: step[0], counts: Counts::default() };
-            let mut instructions: Vec<_> = steps.iter().map(blank).collect();
-            while let ran @ 1.. = rest.number()? {
-                let runs = rest.number()?;
-                for (instruction, &step) in instructions.iter_mut().zip(steps).take(ran as usize) {
-                    Step(step).charge(&mut instruction.counts, runs);
-                }
-            }
-            while let count @ 1.. = rest.number()? {
-                let place = rest.number()? as usize;
-                *instructions.get_mut(place >> 4)?.counts.0.get_mut(place & 15)? += count;
-            }
-            let (thread, thumb) = ((thread >> 1) as u32, thread & 1 == 1);
-            Some(Stretch {
+            Some(LoggedStretch {
                 mapping,
-                thread,
-                since: last.since,
+                thread: (thread >> 1) as u32,
                 start: last.start,
-                thumb,
-                bytes,
-                instructions,
+                since: last.since,
+                thumb: thread & 1 == 1,
+                steps: rest.slice(2)?.as_chunks().0,
+                bytes: rest.slice(1)?,
+                ends: rest.skip_pairs(),
+                extras: rest.skip_pairs(),
             })
         })
     }
@@ -145,13 +154,67 @@ impl CodeLog {
         let calls = self.calls.map(|graph| CallGraph { places: graph.places, ..CallGraph::default() });
         Self { mappings: self.mappings, calls, ..Self::default() }
     }
+}
 
+/// A [`Stretch`] as it lies in a log.
+pub struct LoggedStretch<'a> {
+    pub mapping: u32,
+    pub thread: u32,
+    pub start: u64,
+    pub since: u64,
+    pub bytes: &'a [u8],
+    thumb: bool,
+    steps: &'a [[u8; 2]],
+    ends: Reader<'a>,
+    extras: Reader<'a>,
+}
+
+impl LoggedStretch<'_> {
+    /// Where its last instruction starts, if its first is sure to have a count.
+    #[inline]
+    pub fn last_address(&self) -> Option<u64> {
+        self.ends.pairs().next()?;
+        Some(self.start + self.steps.split_last()?.1.iter().map(|step| u64::from(step[0])).sum::<u64>())
+    }
+
+    #[inline]
     pub fn total(&self) -> Counts {
-        let mut total = Counts::default();
-        for stretch in self.stretches() {
-            stretch.instructions.iter().for_each(|instruction| total += &instruction.counts);
+        let (mut total, mut once, mut steps) = (Counts::default(), Counts::default(), 0);
+        for (ran, runs) in self.ends.pairs() {
+            let further = self.steps.get(std::mem::replace(&mut steps, ran as usize)..ran as usize);
+            further.unwrap_or_default().iter().for_each(|&step| Step(step).charge(&mut once, 1));
+            Event::EXACT.into_iter().for_each(|event| total[event] += once[event] * runs);
         }
+        self.extras().for_each(|(_, event, count)| total[event] += count);
         total
+    }
+
+    /// Overwrites `stretch`, and uses its memory again.
+    pub fn expand(&self, stretch: &mut Stretch) {
+        (stretch.mapping, stretch.thread, stretch.thumb) = (self.mapping, self.thread, self.thumb);
+        (stretch.since, stretch.start) = (self.since, self.start);
+        self.bytes.clone_into(&mut stretch.bytes);
+        stretch.instructions.clear();
+        let mut runs: u64 = self.ends.pairs().map(|(_, runs)| runs).sum();
+        let mut ends = self.ends.pairs().peekable();
+        stretch.instructions.extend(self.steps.iter().zip(0..).map(|(&step, index)| {
+            while let Some((_, ended)) = ends.next_if(|&(ran, _)| ran <= index) {
+                runs -= ended;
+            }
+            let mut counts = Counts::default();
+            Step(step).charge(&mut counts, runs);
+            ExecutedInstruction { len: step[0], counts }
+        }));
+        for (index, event, count) in self.extras() {
+            if let Some(instruction) = stretch.instructions.get_mut(index) {
+                instruction.counts[event] += count;
+            }
+        }
+    }
+
+    fn extras(&self) -> impl Iterator<Item = (usize, Event, u64)> {
+        let extra = |(count, place)| Some((place as usize >> 4, *Event::ALL.get(place as usize & 15)?, count));
+        self.extras.pairs().filter_map(extra)
     }
 }
 
@@ -165,6 +228,7 @@ fn after(from: u64, difference: u64) -> u64 {
     from.wrapping_add(difference >> 1 ^ (difference & 1).wrapping_neg())
 }
 
+#[derive(Clone, Copy)]
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -181,10 +245,71 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Pairs of numbers, up to a single 0.
+    #[inline]
+    fn pairs(mut self) -> impl Iterator<Item = (u64, u64)> {
+        std::iter::from_fn(move || self.pair())
+    }
+
+    #[inline]
+    fn pair(&mut self) -> Option<(u64, u64)> {
+        Some((self.number().filter(|&first| first > 0)?, self.number()?))
+    }
+
+    /// Gives a reader of them.
+    #[inline]
+    fn skip_pairs(&mut self) -> Self {
+        let pairs = *self;
+        while self.pair().is_some() {}
+        pairs
+    }
+
     /// A number, and that many items of `size` bytes.
     #[inline]
     fn slice(&mut self, size: usize) -> Option<&'a [u8]> {
         let len = self.number()? as usize;
         self.0.split_off(..len.checked_mul(size)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Backing;
+
+    #[test]
+    fn runs_read_back_as_the_stretch_that_they_stand_for() {
+        let mapping = Mapping { id: 3, start: 0, len: 0, offset: 0, shared: false, backing: Backing::Anonymous };
+        let (load, branch) = (Step::new(2, 2, 1, false, false), Step::new(1, 0, 0, true, false));
+        let (steps, bytes) = ([load, branch, load, branch, load], [1, 2, 3, 4, 5, 6, 7, 8]);
+        let (ends, extras) = ([(2, 5), (2, 1 << 40), (3, 1)], [(3, Event::Bcm, 2), (0, Event::Dr, 9)]);
+        let mut instructions = Vec::new();
+        for (step, runs) in steps.into_iter().zip([6 + (1 << 40), 6 + (1 << 40), 1, 0]) {
+            let mut counts = Counts::default();
+            step.charge(&mut counts, runs);
+            instructions.push(ExecutedInstruction { len: step.size(), counts });
+        }
+        extras.iter().for_each(|&(index, event, n)| instructions[usize::from(index)].counts[event] += n);
+        let mut total = Counts::default();
+        instructions.iter().for_each(|instruction| total += &instruction.counts);
+
+        let (mut log, mut expected) = (CodeLog::default(), Vec::new());
+        for round in 0..3000_u64 {
+            let (thread, since, start) = (round as u32, round % 7, round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 8);
+            let runs = Runs { thread, since, start, bytes: &bytes, steps: &steps, ends: &ends, extras: &extras };
+            let (bytes, instructions) = (bytes[..6].to_vec(), instructions.clone());
+            let stretch = Stretch { mapping: 3, thread, since, start, thumb: false, bytes, instructions };
+            log.push_runs(&mapping, &runs);
+            log.push_runs(&mapping, &Runs { ends: &[], extras: &[], ..runs });
+            log.push(&mapping, &stretch);
+            expected.extend([stretch.clone(), stretch]);
+        }
+        assert!(log.full_chunks.len() > 1);
+        assert_eq!(log.stretches().count(), expected.len());
+        let mut stretch = Stretch::default();
+        for (logged, expected) in log.stretches().zip(expected) {
+            logged.expand(&mut stretch);
+            assert_eq!((&stretch, logged.total()), (&expected, total));
+        }
     }
 }

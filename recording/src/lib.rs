@@ -13,7 +13,7 @@ mod run;
 mod stretch;
 
 pub use calls::{CallGraph, Calls, DEEPEST_STACK, MOST_STACKS, PlaceId, StackNode, Visit, Visits};
-pub use code::CodeLog;
+pub use code::{CodeLog, LoggedStretch};
 pub use jit::{JitLogParser, JitRecord, JitSourceLine};
 pub use log::Log;
 pub use machine::{CpuModel, EngineKind, Isa, Simulations};

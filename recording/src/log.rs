@@ -1,10 +1,11 @@
 //! Records that a worker appends to a file, and that the supervisor reads back one at a time.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
 
+use postcard::ser_flavors::{Flavor, Size};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,9 +19,10 @@ impl<T: Serialize + DeserializeOwned> Log<T> {
     }
 
     pub fn append(&self, record: &T) -> io::Result<()> {
-        let encoded = postcard::to_stdvec(record).map_err(io::Error::other)?;
-        (&self.0).write_all(&(encoded.len() as u64).to_le_bytes())?;
-        (&self.0).write_all(&encoded)
+        let len = postcard::serialize_with_flavor(record, Size::default()).map_err(io::Error::other)?;
+        let mut file = BufWriter::new(&self.0);
+        let outcome = file.write_all(&(len as u64).to_le_bytes());
+        postcard::serialize_with_flavor(record, Appender { file, outcome }).map_err(io::Error::other)?
     }
 
     /// Gives its room back. Nothing may be appended afterwards.
@@ -50,5 +52,31 @@ impl<T: Serialize + DeserializeOwned> Log<T> {
         self.0.read_exact_at(&mut encoded, position + 8)?;
         let record = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
         Ok(Some((record, position + 8 + encoded.len() as u64)))
+    }
+}
+
+/// Encodes straight into the file, as a record may be large. Unlike postcard's own, it keeps an error's cause.
+struct Appender<'f> {
+    file: BufWriter<&'f File>,
+    outcome: io::Result<()>,
+}
+
+impl Flavor for Appender<'_> {
+    type Output = io::Result<()>;
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        if self.outcome.is_ok() {
+            self.outcome = self.file.write_all(bytes);
+        }
+        Ok(())
+    }
+
+    fn finalize(mut self) -> postcard::Result<Self::Output> {
+        Ok(self.outcome.and_then(|()| self.file.flush()))
     }
 }

@@ -90,6 +90,7 @@ pub struct JitLog {
 pub struct JitLogWrite {
     /// Virtual nanoseconds since the run began.
     pub time: u64,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     /// For each perf map line that this write completes, the code that it described then, or nothing.
     pub code: Vec<Vec<u8>>,

@@ -10,18 +10,32 @@ use crate::{Costs, Function, InlinedCall, Profile, Stack};
 fn sort_and_fold<T>(
     items: &mut Vec<T>,
     compare: impl Fn(&T, &T) -> std::cmp::Ordering,
-    fold: impl Fn(&mut T, T),
+    fold: impl Fn(&mut T, &mut T),
 ) -> Vec<u32> {
-    let mut numbered: Vec<(usize, T)> = std::mem::take(items).into_iter().enumerate().collect();
-    numbered.sort_by(|(_, a), (_, b)| compare(a, b));
-    let mut new_index = vec![0; numbered.len()];
-    for (old, item) in numbered {
-        match items.last_mut() {
-            Some(last) if compare(last, &item).is_eq() => fold(last, item),
-            _ => items.push(item),
+    let mut order: Vec<u32> = (0..items.len() as u32).collect();
+    order.sort_by(|&a, &b| compare(&items[a as usize], &items[b as usize]));
+    // The items are large, so they are moved once and in place.
+    let mut new_index = vec![0; order.len()];
+    order.iter().zip(0..).for_each(|(&old, place)| new_index[old as usize] = place);
+    let mut places = new_index.clone();
+    for at in 0..places.len() {
+        while places[at] as usize != at {
+            let place = places[at] as usize;
+            items.swap(at, place);
+            places.swap(at, place);
         }
-        new_index[old] = items.len() as u32 - 1;
     }
+    let (mut olds, mut last) = (order.iter().skip(1), 0);
+    items.dedup_by(|item, kept| {
+        let is_repeat = compare(kept, item).is_eq();
+        if is_repeat {
+            fold(kept, item);
+        } else {
+            last += 1;
+        }
+        olds.next().into_iter().for_each(|&old| new_index[old as usize] = last);
+        is_repeat
+    });
     new_index
 }
 
@@ -54,9 +68,9 @@ impl Profile {
         let identity =
             |a: &Function, b: &Function| (a.object, a.file, &a.name).cmp(&(b.object, b.file, &b.name));
         let functions = sort_and_fold(&mut self.functions, identity, |kept, function| {
-            kept.lines.extend(function.lines);
-            kept.code.extend(function.code);
-            kept.calls.extend(function.calls);
+            kept.lines.append(&mut function.lines);
+            kept.code.append(&mut function.code);
+            kept.calls.append(&mut function.calls);
         });
         for function in &mut self.functions {
             function.calls.iter_mut().for_each(|call| call.callee = functions[call.callee as usize]);

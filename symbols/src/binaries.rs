@@ -1,5 +1,6 @@
 //! The ELF objects behind a run's mappings. Each is opened once, however many processes map it.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::io;
 use std::ops::Range;
@@ -12,24 +13,21 @@ use report::text::hex;
 use rustc_hash::FxHashMap;
 
 use crate::Search;
-use crate::dwarf::covered_by_lines;
+use crate::dwarf::{LineTable, Source};
 use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
 use crate::jit::is_builtin;
 use crate::store::{Store, Warnings};
 
-/// With less than a byte of line table for this many of code, most of the code has no lines.
-const SPARSE_LINES: u64 = 32;
-
 pub struct Binary<'a> {
     pub elf: Elf<'a>,
     separate_debug: Option<Elf<'a>>,
+    has_separate_lines: bool,
     /// The executable segments: their link-time addresses, and where they start in the file.
     segments: Vec<(Range<u64>, u64)>,
     functions: Functions<'a>,
-    /// The addresses that may have source lines, in order.
-    with_lines: Vec<Range<u64>>,
-    /// Where its symbols say that it has V8's builtins.
-    pub builtins: Option<Range<u64>>,
+    /// These two are read when first needed.
+    lines: Option<LineTable<'a>>,
+    builtins: OnceCell<Option<Range<u64>>>,
 }
 
 impl<'a> Binary<'a> {
@@ -46,24 +44,34 @@ impl<'a> Binary<'a> {
         let code: Vec<Range<u64>> = segments.iter().map(|(range, _)| range.clone()).collect();
         let tables: Vec<&Elf> = [&elf].into_iter().chain(&separate_debug).chain(&mini).collect();
         let functions = Functions::new(&elf, &tables, &code);
-        let builtins = functions.extent_of(is_builtin);
-        let mut binary = Self { elf, separate_debug, segments, functions, with_lines: Vec::new(), builtins };
-        // Counts by address are costly, and a large program often has lines only for a library or two in it.
-        let line_bytes = binary.debug().section_len(".debug_line");
-        let is_sparse = line_bytes * SPARSE_LINES < code.iter().map(|range| range.end - range.start).sum();
-        binary.with_lines =
-            if is_sparse || line_bytes == 0 { covered_by_lines(binary.debug(), files) } else { code };
-        binary
+        let has_separate_lines = separate_debug.as_ref().is_some_and(|debug| debug.has_section(".debug_line"));
+        Self { elf, separate_debug, has_separate_lines, segments, functions, lines: None, builtins: OnceCell::new() }
     }
 
-    pub fn may_have_lines(&self, code: &Range<u64>) -> bool {
-        let first = self.with_lines.partition_point(|range| range.end <= code.start);
-        self.with_lines.get(first).is_some_and(|range| range.start < code.end)
+    /// Where its symbols say that it has V8's builtins.
+    pub fn builtins(&self) -> Option<Range<u64>> {
+        self.builtins.get_or_init(|| self.functions.symbols.extent_of(is_builtin)).clone()
     }
 
     /// The file that has its DWARF, if any has.
     pub fn debug(&self) -> &Elf<'a> {
-        self.separate_debug.as_ref().filter(|debug| debug.has_section(".debug_line")).unwrap_or(&self.elf)
+        self.separate_debug.as_ref().filter(|_| self.has_separate_lines).unwrap_or(&self.elf)
+    }
+
+    /// Whether code that ran may have source lines.
+    pub fn has_lines(&self) -> bool {
+        self.lines.as_ref().is_some_and(|lines| !lines.is_empty())
+    }
+
+    /// The source of the code at `address`, and where that ends. `number` gives a path its number, once.
+    pub fn source_at(
+        &mut self,
+        address: u64,
+        files: &DebugFiles<'a>,
+        number: impl FnMut(&str) -> u32,
+    ) -> (Option<Source>, u64) {
+        let debug = self.separate_debug.as_ref().filter(|_| self.has_separate_lines).unwrap_or(&self.elf);
+        self.lines.get_or_insert_with(|| LineTable::new(debug, files)).find(address, debug, files, number)
     }
 
     /// The link-time address of the code at `offset` in the file.

@@ -1,7 +1,8 @@
 //! Turns C++ and Rust symbols into the names that their authors wrote.
 
 pub fn demangle(symbol: &[u8]) -> String {
-    let symbol = String::from_utf8_lossy(symbol);
+    // The strict check is many times faster.
+    let symbol = str::from_utf8(symbol).map_or_else(|_| String::from_utf8_lossy(symbol), Into::into);
     // A version, as in `name@@GLIBCXX_3.4`, is no part of the mangling.
     let (mangled, version) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
     match rust(mangled).or_else(|| cpp(mangled)) {

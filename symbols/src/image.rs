@@ -1,19 +1,23 @@
 //! Finds the function of every instruction that one image ran, and adds up its counts there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::path::Path;
 
 use cachesim::Counts;
-use recording::{Backing, CallGraph, Image, Mapping, PlaceId, Stretch};
+use recording::{Backing, CallGraph, ExecutedInstruction, Image, LoggedStretch, Mapping, PlaceId, Stretch};
 use report::{CodeBytes, Costs, Function, JIT, Object};
 use rustc_hash::FxHashMap;
 
 use crate::binaries::Contents;
+use crate::dwarf::Source;
 use crate::elf::Name;
 use crate::jit::{Dating, Entry, Neighbours, find_copies, is_builtin};
 use crate::naming::{Detail, Gathered, name_of, object};
-use crate::tally::{FunctionKey, JIT_FILE, Site, UNKNOWN_FILE};
+use crate::tally::{Code, FunctionKey, JIT_FILE, Site, UNKNOWN_FILE};
+
+/// How many stints are remembered. Code runs for the first time in the order of a stack, more or less.
+const RECENT_STINTS: usize = 8;
 
 /// What is known of the instructions from some address on.
 #[derive(Clone, Copy)]
@@ -23,12 +27,21 @@ enum Stint {
         binary: usize,
         function: u32,
         to_link: u64,
-        has_lines: bool,
+        /// Whether the binary's own tables describe it, rather than a JIT's entry.
+        is_own: bool,
     },
     Lost {
         function: u32,
+        to_offset: u64,
     },
     Generated(Neighbours),
+}
+
+impl Stint {
+    /// Whether a JIT's entries may name it, which takes a look at each instruction.
+    fn is_dated(self) -> bool {
+        matches!(self, Stint::Generated(neighbours) if neighbours != Neighbours::default())
+    }
 }
 
 /// Guest memory that holds the same as `binary` does from the link-time address `original` on.
@@ -51,8 +64,8 @@ pub struct ImageNamer<'g, 'a> {
     copies: FxHashMap<u32, CopiedCode>,
     /// The generated function that was last looked up: its entry, or else its mapping.
     last_generated: Option<(Result<*const Entry, u32>, u32)>,
-    /// The stint that was last looked up, with its mapping and addresses.
-    last_stint: Option<(u32, Range<u64>, Stint)>,
+    /// Those that were last looked up, with their mappings and addresses. The latest comes first.
+    recent: VecDeque<(u32, Range<u64>, Stint)>,
     /// By thread and function.
     spent: FxHashMap<(u32, u32), Counts>,
 }
@@ -64,7 +77,7 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             all,
             image,
             groups,
-            last_stint: None,
+            recent: VecDeque::new(),
             contents,
             dating,
             announced,
@@ -77,12 +90,23 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
     /// Gives what each thread spent in each function, if the profile is to be a full one.
     pub fn run(mut self) -> Vec<Vec<(u32, Costs)>> {
         self.place_entries();
-        self.find_copied_builtins();
-        if !self.dating.is_empty() {
-            self.image.code.stretches().for_each(|stretch| self.dating.observe(&stretch));
+        if self.image.code.has_bytes() {
+            self.find_copied_builtins();
         }
-        for stretch in self.image.code.stretches() {
-            if let Some(mapping) = self.image.code.mappings().get(&stretch.mapping) {
+        let (code, mut stretch) = (&self.image.code, Stretch::default());
+        if !self.dating.is_empty() {
+            for logged in code.stretches() {
+                if self.dating.covers(logged.mapping) {
+                    logged.expand(&mut stretch);
+                    self.dating.observe(&stretch);
+                }
+            }
+        }
+        for logged in code.stretches() {
+            let Some(mapping) = code.mappings().get(&logged.mapping) else { continue };
+            self.turn_to(logged.thread);
+            if !self.add_whole(&logged, mapping) {
+                logged.expand(&mut stretch);
                 self.add(&stretch, mapping);
             }
         }
@@ -146,11 +170,12 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
         let mut found: Vec<(usize, Range<u64>)> = announced
             .map(|(&(binary, start), entry)| (binary, start..start + (entry.range.end - entry.range.start)))
             .collect();
-        for mapping in self.image.code.mappings().values() {
-            if let Contents::Binary { index, .. } = self.contents_of(mapping) {
-                found.extend(self.all.binaries.list[index].builtins.clone().map(|range| (index, range)));
-            }
-        }
+        let contents = self.image.code.mappings().values().map(|mapping| self.contents_of(mapping));
+        let binaries: Vec<Contents> = contents.collect();
+        found.extend(binaries.into_iter().filter_map(|contents| match contents {
+            Contents::Binary { index, .. } => Some((index, self.all.binaries.list[index].builtins()?)),
+            Contents::Lost | Contents::Generated => None,
+        }));
         let Some(&(binary, _)) = found.first() else { return };
         let ranges = found.iter().filter(|(other, _)| *other == binary).map(|(_, range)| range);
         let (original, end) =
@@ -164,99 +189,153 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
     fn turn_to(&mut self, thread: u32) {
         let group = self.groups.get(thread as usize).copied().unwrap_or(0);
         if std::mem::replace(&mut self.all.tally.group, group) != group {
-            (self.last_generated, self.last_stint) = (None, None);
+            self.last_generated = None;
+            self.recent.clear();
         }
+    }
+
+    /// Adds a stretch at one go if all of it is at one site, as most are. Says whether it did.
+    fn add_whole(&mut self, stretch: &LoggedStretch, mapping: &Mapping) -> bool {
+        let Some(last) = stretch.last_address().filter(|_| self.all.detail == Detail::Lines) else { return false };
+        let (stint, until) = self.stint_at(mapping, stretch.since, stretch.start);
+        if until <= last || stint.is_dated() {
+            return false;
+        }
+        let (site, until) = self.site_at(stint, mapping, stretch.start, &[]);
+        if last < until {
+            self.all.tally.add_line(site, &stretch.total());
+        }
+        last < until
     }
 
     fn add(&mut self, stretch: &Stretch, mapping: &Mapping) {
-        self.turn_to(stretch.thread);
-        // What is known of generated code holds for one stretch only.
-        self.last_stint.take_if(|(_, _, stint)| matches!(stint, Stint::Generated(_)));
-        let mut last: Option<(Site, usize)> = None;
+        let (mut stint, mut stint_end) = (Stint::Generated(Neighbours::default()), 0);
+        // The latest site, where it ends, and what was spent there.
+        let mut open: Option<(Site, u64, Counts)> = None;
         for (address, instruction) in stretch.located().filter(|(_, it)| !it.counts.is_zero()) {
-            let site = self.site_at(stretch, mapping, address, instruction.len);
-            if self.all.detail == Detail::Full {
-                *self.spent.entry((stretch.thread, site.function)).or_default() += &instruction.counts;
+            if address >= stint_end {
+                (stint, stint_end) = self.stint_at(mapping, stretch.since, address);
             }
-            let index =
-                last.filter(|(last, _)| *last == site).map_or_else(|| self.all.tally.site(site), |it| it.1);
-            last = Some((site, index));
-            self.all.tally.add(index, &instruction.counts);
+            if let Some((site, _, sum)) = open.take_if(|(_, until, _)| address >= *until) {
+                self.add_line(stretch.thread, site, &sum);
+            }
+            let (site, _, sum) = open.get_or_insert_with(|| {
+                let (site, until) = self.site_at(stint, mapping, address, stretch.bytes_at(address, instruction.len));
+                (site, until.min(stint_end), Counts::default())
+            });
+            *sum += &instruction.counts;
+            self.add_code(*site, stint, stretch, address, instruction);
+        }
+        if let Some((site, _, sum)) = open {
+            self.add_line(stretch.thread, site, &sum);
         }
     }
 
+    fn add_line(&mut self, thread: u32, site: Site, counts: &Counts) {
+        self.all.tally.add_line(site, counts);
+        if self.all.detail == Detail::Full {
+            *self.spent.entry((thread, site.function)).or_default() += counts;
+        }
+    }
+
+    /// Does nothing unless the profile is a full one.
+    fn add_code(&mut self, site: Site, stint: Stint, stretch: &Stretch, at: u64, ran: &ExecutedInstruction) {
+        if self.all.detail != Detail::Full {
+            return;
+        }
+        let mut bytes = stretch.bytes_at(at, ran.len);
+        let address = match stint {
+            Stint::InBinary { binary, to_link, .. } => {
+                if bytes.is_empty() {
+                    let code = self.all.binaries.list[binary].code_at(at.wrapping_add(to_link));
+                    bytes = code.get(..ran.len.into()).unwrap_or(code);
+                }
+                at.wrapping_add(to_link)
+            }
+            Stint::Lost { to_offset, .. } => at.wrapping_add(to_offset),
+            Stint::Generated(_) => at,
+        };
+        let code = Code { site, address: address | u64::from(stretch.thumb), bytes: CodeBytes::new(bytes) };
+        self.all.tally.add_code(code, &ran.counts);
+    }
+
     fn add_calls(&mut self, graph: &CallGraph) {
-        let mut sites: FxHashMap<(u32, PlaceId), Option<(usize, u32)>> = FxHashMap::default();
-        // The index and the function of a place's site.
+        let mut sites: FxHashMap<(u32, PlaceId), Option<Site>> = FxHashMap::default();
         let mut site_of = |namer: &mut Self, thread: u32, place: PlaceId| {
             namer.turn_to(thread);
             *sites.entry((namer.all.tally.group, place)).or_insert_with(|| {
                 let stretch = graph.places.get(&place)?;
                 let mapping = namer.image.code.mappings().get(&stretch.mapping)?;
-                namer.last_stint = None;
-                let site = namer.site_at(stretch, mapping, stretch.start, stretch.instructions.first()?.len);
-                Some((namer.all.tally.site(site), site.function))
+                let (start, instruction) = stretch.located().next()?;
+                let (stint, _) = namer.stint_at(mapping, stretch.since, start);
+                let (site, _) = namer.site_at(stint, mapping, start, stretch.bytes_at(start, instruction.len));
+                namer.add_code(site, stint, stretch, start, instruction);
+                Some(site)
             })
         };
         for calls in &graph.calls {
-            if let [Some((site, _)), Some((_, callee))] =
+            if let [Some(site), Some(callee)] =
                 [calls.site, calls.callee].map(|it| site_of(self, calls.thread, it))
             {
-                self.all.tally.add_calls(site, callee, calls.count, &calls.inclusive);
+                self.all.tally.add_calls(site, callee.function, calls.count, &calls.inclusive);
             }
         }
         let mut indexes: Vec<Option<u32>> = Vec::new();
         for stack in &graph.stacks {
             let parent = stack.parent.and_then(|parent| *indexes.get(parent as usize)?);
-            let function = site_of(self, stack.thread, stack.function).map(|(_, function)| function);
+            let function = site_of(self, stack.thread, stack.function).map(|site| site.function);
             indexes.push(function.map(|function| self.all.tally.add_stack(parent, function, &stack.own)));
         }
         let names =
-            sites.iter().filter_map(|(&(_, place), site)| Some((place, self.all.tally.name((*site)?.1))));
+            sites.iter().filter_map(|(&(_, place), site)| Some((place, self.all.tally.name((*site)?.function))));
         self.all.places.add(self.image, names);
     }
 
-    fn site_at(&mut self, stretch: &Stretch, mapping: &Mapping, address: u64, len: u8) -> Site {
-        let stint = match &self.last_stint {
-            Some((id, range, stint)) if *id == mapping.id && range.contains(&address) => *stint,
-            _ => {
-                let (stint, until) = self.stint_at(stretch, mapping, address);
-                self.last_stint = Some((mapping.id, address..until, stint));
-                stint
+    /// The site of the instruction `bytes` at `address` in `stint`, and where in that stint it may change.
+    fn site_at(&mut self, stint: Stint, mapping: &Mapping, address: u64, bytes: &[u8]) -> (Site, u64) {
+        match stint {
+            Stint::InBinary { binary, function, to_link, is_own: true } => {
+                let linked = address.wrapping_add(to_link);
+                let (source, until) = self.source_at(binary, linked);
+                let (file, line) = source.map_or((UNKNOWN_FILE, 0), |source| (source.file, source.line));
+                (Site { function, file, line }, address.saturating_add(until - linked))
             }
-        };
-        let is_full = self.all.detail == Detail::Full;
-        let mut bytes = stretch.bytes_at(address, len);
-        let mut site = Site { file: UNKNOWN_FILE, ..Site::default() };
-        let mut tells_apart = is_full;
-        (site.function, site.address) = match stint {
-            Stint::InBinary { binary, function, to_link, has_lines } => {
-                let address = address.wrapping_add(to_link);
-                if is_full && bytes.is_empty() {
-                    let code = self.all.binaries.list[binary].code_at(address);
-                    bytes = code.get(..len.into()).unwrap_or(code);
-                }
-                tells_apart |= has_lines;
-                (function, address)
+            Stint::InBinary { function, .. } | Stint::Lost { function, .. } => {
+                (Site { function, file: UNKNOWN_FILE, line: 0 }, u64::MAX)
             }
-            Stint::Lost { function } => (function, address - mapping.start + mapping.offset),
             Stint::Generated(neighbours) => {
                 let entry = self.dating.entry_for(neighbours, address, bytes);
                 let row = entry.and_then(|entry| entry.line_at(address));
-                (site.file, site.line) =
-                    row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
-                (self.generated_function(entry, mapping), address)
+                let (file, line) = row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
+                let function = self.generated_function(entry, mapping);
+                (Site { function, file, line }, if stint.is_dated() { address + 1 } else { u64::MAX })
             }
-        };
-        site.address = if tells_apart { site.address | u64::from(stretch.thumb) } else { 0 };
-        if is_full {
-            site.bytes = CodeBytes::new(bytes);
         }
-        site
     }
 
-    /// The stint at `address`, and where it ends.
-    fn stint_at(&mut self, stretch: &Stretch, mapping: &Mapping, address: u64) -> (Stint, u64) {
+    /// The source at a link-time address, with the tally's files, and the address where that ends.
+    fn source_at(&mut self, binary: usize, address: u64) -> (Option<Source>, u64) {
+        let Gathered { binaries, tally, .. } = &mut *self.all;
+        binaries.list[binary].source_at(address, &binaries.files, |path| tally.file(path))
+    }
+
+    /// The stint of the code at `address` that first ran at `since`, and where it ends.
+    fn stint_at(&mut self, mapping: &Mapping, since: u64, address: u64) -> (Stint, u64) {
+        if let Some((_, range, stint)) =
+            self.recent.iter().find(|(id, range, _)| range.contains(&address) && *id == mapping.id)
+        {
+            return (*stint, range.end);
+        }
+        let (stint, until) = self.find_stint(mapping, since, address);
+        // What is known of generated code holds for one stretch only.
+        if !matches!(stint, Stint::Generated(_)) {
+            self.recent.truncate(RECENT_STINTS - 1);
+            self.recent.push_front((mapping.id, address..until, stint));
+        }
+        (stint, until)
+    }
+
+    fn find_stint(&mut self, mapping: &Mapping, since: u64, address: u64) -> (Stint, u64) {
         match (self.contents_of(mapping), &mapping.backing) {
             (Contents::Binary { index, to_offset }, _) => {
                 let linked = self.all.binaries.list[index].address_of(address.wrapping_add(to_offset));
@@ -270,11 +349,12 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 let object = self.all.objects.insert_full(object).0 as u32;
                 let key = FunctionKey::Unnamed { object, start: mapping.offset };
                 let function = self.all.tally.function(key, UNKNOWN_FILE, || (object, Err(name)));
-                return (Stint::Lost { function }, u64::MAX);
+                let to_offset = mapping.offset.wrapping_sub(mapping.start);
+return (Stint::Lost { function, to_offset }, u64::MAX);
             }
             _ => (),
         }
-        let (neighbours, until) = self.dating.neighbours(stretch, address);
+        let (neighbours, until) = self.dating.neighbours(mapping.id, since, address);
         let in_copy = match self.copies.get(&mapping.id) {
             Some(copy) if address < copy.range.start => {
                 return (Stint::Generated(neighbours), until.min(copy.range.start));
@@ -309,6 +389,7 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 .chain(announced.map(|it| it.1))
                 .fold(until, u64::min);
         }
+        let next_function = tally.function_count();
         let function = match announced {
             Some((entry, _)) => {
                 let key = FunctionKey::AnnouncedIn { binary: index, name: &entry.name };
@@ -321,8 +402,14 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 tally.function(key, UNKNOWN_FILE, || (own_object(), span.name.text().ok_or_else(placeholder)))
             }
         };
-        let (to_link, has_lines) = (linked.wrapping_sub(address), binary.may_have_lines(&span.range));
-        Some((Stint::InBinary { binary: index, function, to_link, has_lines }, address + (until - linked)))
+        let (to_link, is_own) = (linked.wrapping_sub(address), announced.is_none());
+        if is_own
+            && function == next_function
+            && let (Some(source), _) = self.source_at(index, span.range.start)
+        {
+            self.all.tally.set_file(function, source.first_file);
+        }
+        Some((Stint::InBinary { binary: index, function, to_link, is_own }, address + (until - linked)))
     }
 
     fn generated_function(&mut self, entry: Option<&'a Entry>, mapping: &Mapping) -> u32 {

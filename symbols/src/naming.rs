@@ -218,7 +218,7 @@ impl Gathered<'_> {
                 )
             }));
         }
-        self.tally.finish(&self.binaries, self.detail == Detail::Full, profiles);
+        self.tally.finish(&self.binaries, profiles);
         (objects, self.places)
     }
 }

@@ -1,4 +1,6 @@
-//! Sums counts by function and instruction over a whole run, then looks up their source lines.
+//! Sums counts by line and instruction over a whole run.
+
+use std::hash::Hash;
 
 use cachesim::{Counts, Event};
 use indexmap::{IndexMap, IndexSet};
@@ -9,21 +11,53 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::binaries::{Binaries, Binary};
 use crate::demangle::demangle;
-use crate::dwarf::{inlined_frames, source_lines};
+use crate::dwarf::inlined_frames;
 use crate::elf::DebugFiles;
 
 pub const UNKNOWN_FILE: u32 = 0;
 pub const JIT_FILE: u32 = 1;
 
-/// An instruction, or all of a function's instructions where nothing will tell them apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// A function's part in one source line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     pub function: u32,
+    pub file: u32,
+    pub line: u32,
+}
+
+/// An instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Code {
+    pub site: Site,
     /// As in [`Instruction::address`].
     pub address: u64,
     pub bytes: CodeBytes,
-    pub file: u32,
-    pub line: u32,
+}
+
+/// A row of counts for each key, with only the events that the run has.
+struct Sums<K> {
+    keys: IndexSet<K, FxBuildHasher>,
+    counts: Vec<u64>,
+}
+
+impl<K: Hash + Eq> Sums<K> {
+    fn new() -> Self {
+        Self { keys: IndexSet::default(), counts: Vec::new() }
+    }
+
+    fn add(&mut self, key: K, events: &[Event], counts: &Counts) {
+        let row = events.iter().map(|&event| counts[event]);
+        match self.keys.insert_full(key) {
+            (_, true) => self.counts.extend(row),
+            (index, false) => self.counts[index * events.len()..].iter_mut().zip(row).for_each(|(a, b)| *a += b),
+        }
+    }
+
+    /// Each row that is not all zeros, with its index.
+    fn rows(&self, events: usize) -> impl Iterator<Item = (usize, &K, &[u64])> {
+        let rows = self.keys.iter().zip(self.counts.chunks(events)).enumerate();
+        rows.map(|(index, (key, row))| (index, key, row)).filter(|(.., row)| row.iter().any(|&count| count > 0))
+    }
 }
 
 /// Stands for a function until the end of the run, and is cheaper to compare than its name.
@@ -42,12 +76,12 @@ pub struct Tally<'e> {
     pub group: u32,
     functions: IndexMap<(FunctionKey<'e>, u32), Function, FxBuildHasher>,
     /// The count and inclusive cost of calls, by site and callee.
-    calls: FxHashMap<(usize, u32), (u64, Counts)>,
+    calls: FxHashMap<(Site, u32), (u64, Counts)>,
     /// The own cost of stacks, by parent and function.
     stacks: IndexMap<(Option<u32>, u32), Counts, FxBuildHasher>,
-    sites: IndexSet<Site, FxBuildHasher>,
-    /// A row of `events` for each site.
-    counts: Vec<u64>,
+    lines: Sums<Site>,
+    /// Empty unless the profile is a full one.
+    code: Sums<Code>,
     inlined: IndexSet<InlinedCall, FxBuildHasher>,
 }
 
@@ -60,8 +94,8 @@ impl<'e> Tally<'e> {
             functions: IndexMap::default(),
             calls: FxHashMap::default(),
             stacks: IndexMap::default(),
-            sites: IndexSet::default(),
-            counts: Vec::new(),
+            lines: Sums::new(),
+            code: Sums::new(),
             inlined: IndexSet::default(),
         }
     }
@@ -94,17 +128,20 @@ impl<'e> Tally<'e> {
         index
     }
 
-    pub fn site(&mut self, site: Site) -> usize {
-        let (index, is_new) = self.sites.insert_full(site);
-        if is_new {
-            self.counts.resize(self.counts.len() + self.events.len(), 0);
-        }
-        index
+    pub fn function_count(&self) -> u32 {
+        self.functions.len() as u32
     }
 
-    pub fn add(&mut self, site: usize, counts: &Counts) {
-        let sums = &mut self.counts[site * self.events.len()..];
-        sums.iter_mut().zip(&self.events).for_each(|(sum, &event)| *sum += counts[event]);
+    pub fn set_file(&mut self, function: u32, file: u32) {
+        self.functions[function as usize].file = file;
+    }
+
+    pub fn add_line(&mut self, site: Site, counts: &Counts) {
+        self.lines.add(site, &self.events, counts);
+    }
+
+    pub fn add_code(&mut self, code: Code, counts: &Counts) {
+        self.code.add(code, &self.events, counts);
     }
 
     pub fn costs(&self, counts: &Counts) -> Costs {
@@ -115,7 +152,7 @@ impl<'e> Tally<'e> {
         &self.functions[function as usize].name
     }
 
-    pub fn add_calls(&mut self, site: usize, callee: u32, count: u64, inclusive: &Counts) {
+    pub fn add_calls(&mut self, site: Site, callee: u32, count: u64, inclusive: &Counts) {
         let sum = self.calls.entry((site, callee)).or_default();
         sum.0 += count;
         sum.1 += inclusive;
@@ -129,57 +166,49 @@ impl<'e> Tally<'e> {
     }
 
     /// Fills in the files, functions, inlined calls and stacks of each group's profile.
-    pub fn finish(mut self, binaries: &Binaries, keeps_code: bool, profiles: &mut [Profile]) {
-        let mut sites: Vec<(Site, Option<u32>)> =
-            std::mem::take(&mut self.sites).into_iter().map(|site| (site, None)).collect();
-        let mut by_binary: Vec<Vec<usize>> = vec![Vec::new(); binaries.list.len()];
-        for (index, (site, _)) in sites.iter().enumerate() {
-            if let Some((&(FunctionKey::InBinary { binary, .. }, _), _)) =
-                self.functions.get_index(site.function as usize)
-            {
-                by_binary[binary].push(index);
-            }
-        }
-        for (binary, members) in binaries.list.iter().zip(by_binary) {
-            if binary.may_have_lines(&(0..u64::MAX)) && !members.is_empty() {
-                self.locate(binary, &binaries.files, &members, &mut sites, keeps_code);
-            }
-        }
-
-        for ((site, callee), (count, inclusive)) in std::mem::take(&mut self.calls) {
-            let (Site { function, file, line, .. }, inclusive) = (sites[site].0, self.costs(&inclusive));
+    pub fn finish(mut self, binaries: &Binaries, profiles: &mut [Profile]) {
+        for ((Site { function, file, line }, callee), (count, inclusive)) in std::mem::take(&mut self.calls) {
+            let inclusive = self.costs(&inclusive);
             self.functions[function as usize].calls.push(Call { file, line, callee, count, inclusive });
         }
-        let mut line_at: FxHashMap<(u32, u32, u32), usize> = FxHashMap::default();
-        for ((site, inlined), counts) in sites.into_iter().zip(self.counts.chunks(self.events.len())) {
-            if counts.iter().all(|&count| count == 0) {
-                continue;
-            }
-            let Site { address, bytes, file, line, .. } = site;
-            let function = &mut self.functions[site.function as usize];
-            let index = *line_at.entry((site.function, file, line)).or_insert_with(|| {
-                function.lines.push(Line { file, line, costs: Costs::zero(counts.len()) });
-                function.lines.len() - 1
-            });
-            function.lines[index].costs.add_counts(counts);
-            if keeps_code {
-                function.code.push(Instruction {
-                    address,
-                    bytes,
-                    file,
-                    line,
-                    inlined,
-                    counts: counts.into(),
-                });
+        let lines = std::mem::replace(&mut self.lines, Sums::new());
+        let mut line_counts = vec![0; self.functions.len()];
+        lines.keys.iter().for_each(|site| line_counts[site.function as usize] += 1);
+        self.functions.values_mut().zip(line_counts).for_each(|(it, count)| it.lines.reserve_exact(count));
+        for (_, &Site { function, file, line }, counts) in lines.rows(self.events.len()) {
+            let costs = counts.iter().copied().collect();
+            self.functions[function as usize].lines.push(Line { file, line, costs });
+        }
+        drop(lines);
+
+        let code = std::mem::replace(&mut self.code, Sums::new());
+        // The index of each instruction in a binary, its address, and that of its function.
+        let mut by_binary = vec![Vec::new(); binaries.list.len()];
+        for (index, code) in code.keys.iter().enumerate() {
+            if let Some((&(FunctionKey::InBinary { binary, start, .. }, _), _)) =
+                self.functions.get_index(code.site.function as usize)
+                && binaries.list[binary].has_lines()
+            {
+                by_binary[binary].push((index, [code.address, start]));
             }
         }
+        let mut inlined = vec![None; code.keys.len()];
+        for (binary, members) in binaries.list.iter().zip(by_binary).filter(|(_, it)| !it.is_empty()) {
+            self.find_inlined(binary, &binaries.files, members, &mut inlined);
+        }
+        for (index, &Code { site, address, bytes }, counts) in code.rows(self.events.len()) {
+            let (Site { function, file, line }, inlined, counts) = (site, inlined[index], counts.into());
+            let instruction = Instruction { address, bytes, file, line, inlined, counts };
+            self.functions[function as usize].code.push(instruction);
+        }
+        drop(code);
         self.deal_out(profiles);
     }
 
     /// Moves each function and stack to its group's profile, where it gets a new index.
     fn deal_out(mut self, profiles: &mut [Profile]) {
         // The group of each function, and its index there.
-        let mut homes: Vec<(usize, u32)> = Vec::new();
+        let mut homes: Vec<(usize, u32)> = Vec::with_capacity(self.functions.len());
         for ((_, group), function) in std::mem::take(&mut self.functions) {
             let functions = &mut profiles[group as usize].functions;
             homes.push((group as usize, functions.len() as u32));
@@ -204,50 +233,32 @@ impl<'e> Tally<'e> {
         }
     }
 
-    /// Gives `members`, which are the sites in `binary`, their lines and inlined calls.
-    fn locate<'a>(
+    /// Sets the innermost inlined call of `members`, which are the instructions in `binary`.
+    fn find_inlined<'a>(
         &mut self,
         binary: &Binary<'a>,
         files: &DebugFiles<'a>,
-        members: &[usize],
-        sites: &mut [(Site, Option<u32>)],
-        wants_inlined: bool,
+        mut members: Vec<(usize, [u64; 2])>,
+        inlined: &mut [Option<u32>],
     ) {
         let thumb_bit = u64::from(!object::Object::is_64(&binary.elf.file));
-        let addresses_of = |site: &Site| match self.functions.get_index(site.function as usize) {
-            Some((&(FunctionKey::InBinary { start, .. }, _), _)) => [site.address & !thumb_bit, start],
-            _ => [site.address; 2],
-        };
-        let wanted: Vec<[u64; 2]> = members.iter().map(|&member| addresses_of(&sites[member].0)).collect();
-        let mut addresses = wanted.concat();
+        members.iter_mut().for_each(|(_, [address, _])| *address &= !thumb_bit);
+        let mut addresses: Vec<u64> = members.iter().flat_map(|&(_, addresses)| addresses).collect();
         addresses.sort_unstable();
         addresses.dedup();
 
-        let lines = source_lines(binary.debug(), &addresses, files);
         let mut innermost = vec![None; addresses.len()];
-        if wants_inlined {
-            let mut names: FxHashMap<Vec<u8>, String> = FxHashMap::default();
-            inlined_frames(&binary.elf.path, binary.debug(), &addresses, files, |index, frames| {
-                for frame in frames {
-                    let name =
-                        names.entry(frame.name.to_vec()).or_insert_with(|| demangle(frame.name)).clone();
-                    let (call_file, call_line) = (self.file(frame.call_file), frame.call_line);
-                    let call = InlinedCall { name, call_file, call_line, caller: innermost[index] };
-                    innermost[index] = Some(self.inlined.insert_full(call).0 as u32);
-                }
-            });
-        }
-        let file_of: Vec<u32> = lines.files.iter().map(|path| self.file(path)).collect();
-        for (&member, wanted) in members.iter().zip(wanted) {
-            let [own, entry] = wanted.map(|address| addresses.partition_point(|&other| other < address));
-            let (site, inlined) = &mut sites[member];
-            *inlined = innermost[own];
-            if let Some(found) = lines.found[own] {
-                (site.file, site.line) = (file_of[found.file as usize], found.line);
+        let mut names: FxHashMap<Vec<u8>, String> = FxHashMap::default();
+        inlined_frames(&binary.elf.path, binary.debug(), &addresses, files, |index, frames| {
+            for frame in frames {
+                let name = names.entry(frame.name.to_vec()).or_insert_with(|| demangle(frame.name)).clone();
+                let (call_file, call_line) = (self.file(frame.call_file), frame.call_line);
+                let call = InlinedCall { name, call_file, call_line, caller: innermost[index] };
+                innermost[index] = Some(self.inlined.insert_full(call).0 as u32);
             }
-            if let Some(found) = lines.found[entry] {
-                self.functions[site.function as usize].file = file_of[found.first_file as usize];
-            }
+        });
+        for (member, [address, _]) in members {
+            inlined[member] = innermost[addresses.partition_point(|&other| other < address)];
         }
     }
 }

@@ -25,17 +25,22 @@ pub fn write_cachegrind(profile: &Profile, out: &mut dyn Write) -> io::Result<()
         let by_file = function.lines.chunk_by(|a, b| a.file == b.file);
         groups.extend(by_file.map(|lines| (lines[0].file, function.name.as_str(), lines)));
     }
-    groups.sort_unstable_by_key(|&(file, name, _)| (file, name));
-    let mut text = Vec::new();
+    // Most are in order already.
+    groups.sort_by_key(|&(file, name, _)| (file, name));
+    let (mut text, mut lines) = (Vec::new(), Vec::<&Line>::new());
     for in_file in groups.chunk_by(|a, b| a.0 == b.0) {
         writeln!(out, "fl={}", printable(profile.file(in_file[0].0)))?;
         for namesakes in in_file.chunk_by(|a, b| a.1 == b.1) {
             writeln!(out, "fn={}", printable(namesakes[0].1))?;
-            let mut lines: Vec<&Line> = namesakes.iter().flat_map(|group| group.2).collect();
+            lines.clear();
+            lines.extend(namesakes.iter().flat_map(|group| group.2));
             lines.sort_by_key(|line| line.line);
             for same in lines.chunk_by(|a, b| a.line == b.line) {
-                let costs = Costs::sum(profile.events.len(), same.iter().map(|line| &line.costs));
-                write_counts(out, &mut text, itoa::Buffer::new().format(same[0].line), &costs)?;
+                let costs = match same {
+                    [line] => &line.costs,
+                    _ => &Costs::sum(profile.events.len(), same.iter().map(|line| &line.costs)),
+                };
+                write_counts(out, &mut text, itoa::Buffer::new().format(same[0].line), costs)?;
             }
         }
     }

@@ -2,10 +2,11 @@
 
 mod inlined;
 mod lines;
+mod paths;
 
 use gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
 pub use inlined::inlined_frames;
-pub use lines::{covered_by_lines, source_lines};
+pub use lines::{LineTable, Source};
 
 use crate::elf::{DebugFiles, Elf};
 use crate::store::Store;

@@ -4,13 +4,14 @@
 //! only if it starts with a label or is a PLT stub.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection};
 
+use super::Elf;
 use super::plt::{self, Callee, Stub};
-use super::{Elf, unwind};
+use super::symbols::{Symbols, unversioned};
+use super::unwind::Boundaries;
 use crate::demangle::demangle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,20 +32,13 @@ pub struct Span<'a> {
     pub until: u64,
 }
 
-struct Symbol<'a> {
-    range: Range<u64>,
-    name: &'a [u8],
-    /// The last symbol before it that reaches past its start.
-    enclosing: Option<u32>,
-}
-
 pub struct Functions<'a> {
-    /// By start, and the larger first.
-    sized: Vec<Symbol<'a>>,
-    labels: Vec<Symbol<'a>>,
+    pub symbols: Symbols<'a>,
+    /// For each sized symbol, how far back the last one is that reaches past its start. 0 if none does.
+    enclosing: Vec<u32>,
     plt_sections: Vec<Range<u64>>,
     stubs: OnceCell<Vec<Stub<'a>>>,
-    boundaries: OnceCell<Vec<u64>>,
+    boundaries: OnceCell<Boundaries<'a>>,
 }
 
 impl Name<'_> {
@@ -58,112 +52,58 @@ impl Name<'_> {
     }
 }
 
-fn unversioned(name: &[u8]) -> &[u8] {
-    &name[..memchr::memchr(b'@', name).unwrap_or(name.len())]
-}
-
-/// Cachegrind's choice among aliases: the shortest, then one with a version, then the first in byte order.
-fn alias_rank(name: &[u8]) -> (usize, bool, &[u8]) {
-    (unversioned(name).len(), unversioned(name).len() == name.len(), name)
-}
-
-/// Assemblers' own labels, and ARM's marks for the start of code and data.
-fn is_marker(name: &[u8]) -> bool {
-    matches!(name, [] | [b'.', b'L', ..] | [b'$', b'a' | b't' | b'd' | b'x'] | [b'$', _, b'.', ..])
-}
-
 impl<'a> Functions<'a> {
     /// `tables` are `elf` itself and the other files that have symbols for it. `code` is where it has code.
     pub fn new(elf: &Elf<'a>, tables: &[&Elf<'a>], code: &[Range<u64>]) -> Self {
-        let is_arm = elf.file.architecture() == Architecture::Arm;
-        let mut symbols = Vec::new();
-        // A table that is larger than the dynamic one has not been stripped of anything in that.
-        let size = |elf: &Elf, name| elf.file.section_by_name(name).map_or(0, |section| section.size());
-        let is_complete = elf.has_section(".symtab") && size(elf, ".symtab") > size(elf, ".dynsym");
-        let dynamic = elf.file.dynamic_symbols().take_while(|_| !is_complete);
-        for symbol in tables.iter().flat_map(|table| table.file.symbols()).chain(dynamic) {
-            let is_thumb = is_arm && symbol.kind() == SymbolKind::Text;
-            let start = symbol.address() & !u64::from(is_thumb);
-            if code.iter().any(|range| range.contains(&start))
-                && symbol.section_index().is_some()
-                && !matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File | SymbolKind::Tls)
-                && let Some(name) = symbol.name_bytes().ok().filter(|name| !is_marker(name))
-            {
-                symbols.push(Symbol {
-                    range: start..start.saturating_add(symbol.size()),
-                    name,
-                    enclosing: None,
-                });
-            }
-        }
-        symbols.sort_unstable_by_key(|symbol| (symbol.range.start, Reverse(symbol.range.end)));
-        symbols.dedup_by(|alias, kept| {
-            if alias.range == kept.range
-                && alias.name != kept.name
-                && alias_rank(alias.name) < alias_rank(kept.name)
-            {
-                kept.name = alias.name;
-            }
-            alias.range == kept.range
-        });
-        let mut labels: Vec<Symbol> = symbols.extract_if(.., |symbol| symbol.range.is_empty()).collect();
-        // On ARM most C functions have no unwind entry, so a label would run on over its stripped neighbours.
-        if is_arm && !tables.iter().any(|table| table.has_section(".symtab")) {
-            labels.clear();
-        }
-        for index in 1..symbols.len() {
-            symbols[index].enclosing =
-                covering(&symbols, index - 1, symbols[index].range.start).map(|at| at as u32);
-        }
+        let symbols = Symbols::new(elf, tables, code);
         let plt_sections = plt::SECTIONS.iter().filter_map(|name| elf.file.section_by_name(name));
         let plt_sections =
             plt_sections.map(|plt| plt.address()..plt.address().saturating_add(plt.size())).collect();
-        Self { sized: symbols, labels, plt_sections, stubs: OnceCell::new(), boundaries: OnceCell::new() }
+        let enclosing = vec![0; symbols.sized.len()];
+        let mut functions =
+            Self { symbols, enclosing, plt_sections, stubs: OnceCell::new(), boundaries: OnceCell::new() };
+        for index in 0..functions.enclosing.len() {
+            if let Some(outer) = functions.covering(index, functions.symbols.sized[index].start) {
+                functions.enclosing[index] = (index - outer) as u32;
+            }
+        }
+        functions
     }
 
-    /// From the first to the last symbol whose name passes `test`.
-    pub fn extent_of(&self, test: impl Fn(&[u8]) -> bool) -> Option<Range<u64>> {
-        let passing = self.sized.iter().chain(&self.labels).filter(|symbol| test(symbol.name));
-        passing
-            .map(|symbol| symbol.range.clone())
-            .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
+    /// The sized symbol before `after`, and those that enclose it, from the inside out.
+    fn nested_before(&self, after: usize) -> impl Iterator<Item = usize> {
+        let outer = |&at: &usize| Some(at - self.enclosing[at] as usize).filter(|&outer| outer != at);
+        std::iter::successors(after.checked_sub(1), outer)
+    }
+
+    fn covering(&self, after: usize, address: u64) -> Option<usize> {
+        self.nested_before(after).find(|&at| self.symbols.sized[at].range().contains(&address))
     }
 
     /// `elf` is the one that this was made from, and `segment` holds `address`.
     pub fn at(&self, elf: &Elf<'a>, segment: &Range<u64>, address: u64) -> Span<'a> {
-        let after = self.sized.partition_point(|symbol| symbol.range.start <= address);
-        let next_symbol =
-            self.sized.get(after).map_or(u64::MAX, |symbol| symbol.range.start).min(segment.end);
-        if let Some(index) = after.checked_sub(1).and_then(|last| covering(&self.sized, last, address)) {
-            let Symbol { range, name, .. } = &self.sized[index];
-            return Span {
-                name: Name::Symbol(name),
-                range: range.clone(),
-                until: range.end.min(next_symbol),
-            };
-        }
+        let Symbols { sized, labels, .. } = &self.symbols;
+        let after = sized.partition_point(|symbol| symbol.start <= address);
+        let next_symbol = sized.get(after).map_or(u64::MAX, |symbol| symbol.start).min(segment.end);
         let span = |name, range: Range<u64>| Span { name, until: range.end.min(next_symbol), range };
+        if let Some(index) = self.covering(after, address) {
+            let name = self.symbols.name_of_last(&sized[..=index]);
+            return span(name.map_or(Name::None, Name::Symbol), sized[index].range());
+        }
         if let Some(section) = self.plt_sections.iter().find(|section| section.contains(&address)) {
             let (name, range) = self.stub_at(elf, section, address);
             return span(name, range);
         }
 
-        let earlier =
-            std::iter::successors(after.checked_sub(1), |&at| Some(self.sized[at].enclosing? as usize));
-        let mut gap = earlier.map(|at| self.sized[at].range.end).fold(segment.start, u64::max)..next_symbol;
         let boundaries = self.boundaries.get_or_init(|| {
             let sections = elf.file.sections().filter(|section| section.address() != 0);
             let edges = sections.flat_map(|it| [it.address(), it.address().saturating_add(it.size())]);
-            let mut boundaries = unwind::boundaries(elf);
-            boundaries.extend(edges.chain(self.labels.iter().map(|label| label.range.start)));
-            boundaries.sort_unstable();
-            boundaries
+            Boundaries::new(elf, edges.chain(labels.iter().map(|label| label.start)).collect())
         });
-        let (below, above) = boundaries.split_at(boundaries.partition_point(|&boundary| boundary <= address));
-        gap.start = below.last().map_or(gap.start, |&boundary| gap.start.max(boundary));
-        gap.end = above.first().map_or(gap.end, |&boundary| gap.end.min(boundary));
-        let label = self.labels.binary_search_by_key(&gap.start, |label| label.range.start);
-        span(label.map_or(Name::None, |index| Name::Symbol(self.labels[index].name)), gap)
+        let (below, above) = boundaries.around(address);
+        let ends = self.nested_before(after).map(|at| sized[at].range().end);
+        let gap = ends.fold(segment.start.max(below), u64::max)..next_symbol.min(above);
+        span(self.symbols.name_at(labels, gap.start).map_or(Name::None, Name::Symbol), gap)
     }
 
     fn stub_at(&self, elf: &Elf<'a>, section: &Range<u64>, address: u64) -> (Name<'a>, Range<u64>) {
@@ -173,10 +113,7 @@ impl<'a> Functions<'a> {
             Some(stub) if stub.range.contains(&address) => {
                 let callee = match stub.callee {
                     Callee::Symbol(name) => Some(name),
-                    Callee::ChosenBy(resolver) => {
-                        let found = self.sized.binary_search_by_key(&resolver, |symbol| symbol.range.start);
-                        found.ok().map(|index| self.sized[index].name)
-                    }
+                    Callee::ChosenBy(resolver) => self.symbols.name_at(&self.symbols.sized, resolver),
                 };
                 (callee.map_or(Name::None, Name::Stub), stub.range.clone())
             }
@@ -188,10 +125,4 @@ impl<'a> Functions<'a> {
             }
         }
     }
-}
-
-/// The innermost symbol that holds `address`, among the one at `last` and those that enclose it.
-fn covering(symbols: &[Symbol], last: usize, address: u64) -> Option<usize> {
-    std::iter::successors(Some(last), |&at| Some(symbols[at].enclosing? as usize))
-        .find(|&at| symbols[at].range.contains(&address))
 }

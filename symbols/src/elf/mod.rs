@@ -3,6 +3,7 @@
 mod debug_files;
 mod functions;
 mod plt;
+mod symbols;
 mod unwind;
 
 use std::io::Read;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use recording::{CodeLog, Stretch};
+use recording::{CodeLog, LoggedStretch};
 use rustc_hash::FxHashMap;
 
 /// Shorter code is likely to match by chance.
@@ -27,7 +27,7 @@ pub fn find_copies(code: &CodeLog, builtins: &[u8]) -> FxHashMap<u32, Range<u64>
     let mut misses: FxHashMap<u32, u32> = FxHashMap::default();
     // The first address that spoke for each start of a copy.
     let mut witnesses: FxHashMap<(u32, u64), u64> = FxHashMap::default();
-    for Stretch { mapping, start, bytes, .. } in
+    for LoggedStretch { mapping, start, bytes, .. } in
         code.stretches().filter(|it| it.bytes.len() >= SHORTEST_PROBE)
     {
         let Some(room) = code.mappings().get(&mapping).map(|it| it.start..it.start + it.len) else {
@@ -37,7 +37,7 @@ pub fn find_copies(code: &CodeLog, builtins: &[u8]) -> FxHashMap<u32, Range<u64>
         if !is_plausible || copies.contains_key(&mapping) || misses.get(&mapping) >= Some(&MOST_MISSES) {
             continue;
         }
-        let offset = memchr::memmem::find(builtins, &bytes);
+        let offset = memchr::memmem::find(builtins, bytes);
         let Some(copy) = offset.and_then(|offset| start.checked_sub(offset as u64)) else {
             *misses.entry(mapping).or_default() += 1;
             continue;

@@ -36,6 +36,7 @@ const BOTH: usize = 3;
 pub struct Dating<'e> {
     /// In order of time.
     entries: Vec<&'e Entry>,
+    mappings: FxHashSet<u32>,
     /// Indexes of entries, by mapping and part of it. `None` is for those that would fill too many.
     buckets: FxHashMap<(u32, Option<u64>), Vec<u32>>,
     /// Whether entries come before their code is even written, which makes what they saw meaningless.
@@ -53,6 +54,7 @@ impl<'e> Dating<'e> {
         }
         let index = self.entries.len() as u32;
         self.entries.push(entry);
+        self.mappings.insert(mapping.id);
         let (first, last) = (entry.range.start / BUCKET_SIZE, (entry.range.end - 1) / BUCKET_SIZE);
         let mut add_to = |bucket| self.buckets.entry((mapping.id, bucket)).or_default().push(index);
         if last - first < MOST_BUCKETS { (first..=last).map(Some).for_each(add_to) } else { add_to(None) }
@@ -62,22 +64,27 @@ impl<'e> Dating<'e> {
         self.entries.is_empty()
     }
 
-    /// The neighbours of the code at `address` in `stretch`, and the address at which they may change.
-    pub fn neighbours(&self, stretch: &Stretch, address: u64) -> (Neighbours, u64) {
-        if self.is_empty() {
+    /// Whether any entry lies in this mapping.
+    pub fn covers(&self, mapping: u32) -> bool {
+        self.mappings.contains(&mapping)
+    }
+
+    /// The neighbours of the code at `address` that first ran at `since`, and the address where they may change.
+    pub fn neighbours(&self, mapping: u32, since: u64, address: u64) -> (Neighbours, u64) {
+        if !self.covers(mapping) {
             return (Neighbours::default(), u64::MAX);
         }
         let mut found = Neighbours::default();
         let mut until = (address / BUCKET_SIZE + 1) * BUCKET_SIZE;
         let buckets =
-            [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(stretch.mapping, bucket)));
+            [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(mapping, bucket)));
         for &index in buckets.into_iter().flatten().flatten() {
             let entry = self.entries[index as usize];
             if entry.range.start > address {
                 until = until.min(entry.range.start);
             } else if entry.range.end > address {
                 until = until.min(entry.range.end);
-                if entry.time <= stretch.since {
+                if entry.time <= since {
                     found.before = found.before.max(Some(index));
                 } else {
                     found.after = Some(found.after.map_or(index, |after| after.min(index)));
@@ -92,7 +99,7 @@ impl<'e> Dating<'e> {
         let (mut neighbours, mut until) = (Neighbours::default(), 0);
         for (address, instruction) in stretch.located().filter(|(_, it)| !it.counts.is_zero()) {
             if address >= until {
-                (neighbours, until) = self.neighbours(stretch, address);
+                (neighbours, until) = self.neighbours(stretch.mapping, stretch.since, address);
             }
             let bytes = stretch.bytes_at(address, instruction.len);
             if neighbours != Neighbours::default()
