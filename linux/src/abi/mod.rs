@@ -57,17 +57,30 @@ pub trait Abi {
 
     /// Corrects a fault's signal where this architecture reports it in its own way.
     fn adjust_fault(&self, _info: &mut SigInfo) {}
+}
 
-    /// Saves `registers` on the stack, and changes them to call the handler.
-    fn push_signal_frame(
-        &self,
-        memory: &mut Memory,
-        registers: &mut Registers,
-        frame: &SignalFrame,
-    ) -> Result<(), BadAddress>;
+/// Saves `registers` on the stack, and changes them to call the handler.
+pub fn push_signal_frame(
+    memory: &mut Memory,
+    registers: &mut Registers,
+    frame: &SignalFrame,
+) -> Result<(), BadAddress> {
+    match registers {
+        Registers::X86_64(x86) => x86_64::signal_frame::push(memory, x86, frame),
+        Registers::Aarch64(aarch64) => aarch64::signal_frame::push(memory, aarch64, frame),
+        Registers::Arm(arm) => {
+            arm::signal_frame::push(memory, arm, frame).map(|()| registers.jump(frame.action.handler))
+        }
+    }
+}
 
-    /// Restores `registers` from the frame whose handler has returned to `rt_sigreturn`.
-    fn pop_signal_frame(&self, memory: &Memory, registers: &mut Registers) -> Result<Resumed, BadAddress>;
+/// Restores `registers` from the frame whose handler has returned to `rt_sigreturn`.
+pub fn pop_signal_frame(memory: &Memory, registers: &mut Registers) -> Result<Resumed, BadAddress> {
+    match registers {
+        Registers::X86_64(x86) => x86_64::signal_frame::pop(memory, x86),
+        Registers::Aarch64(aarch64) => aarch64::signal_frame::pop(memory, aarch64),
+        Registers::Arm(arm) => arm::signal_frame::pop(memory, arm),
+    }
 }
 
 /// All that goes into a signal frame, apart from the registers.

@@ -5,7 +5,7 @@ use emulator::{Access, Fault, GuestAddr};
 use super::info::first_of;
 use super::{Action, AltStack, Detail, SigInfo, SigSet, Termination};
 use super::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, STOPPING, UNBLOCKABLE};
-use crate::abi::SignalFrame;
+use crate::abi::{SignalFrame, push_signal_frame};
 use crate::task::{Task, Waiting};
 
 // Values of `si_code`.
@@ -90,7 +90,7 @@ impl Task<'_> {
             stack: stack.describe(pointer),
             new_stack: switches.then(|| stack.start + stack.size),
         };
-        let pushed = self.space.abi.push_signal_frame(&mut self.space.memory, &mut registers, &frame);
+        let pushed = push_signal_frame(&mut self.space.memory, &mut registers, &frame);
         let overflows = (switches || stack.holds(pointer)) && registers.stack_pointer() <= stack.start;
         if pushed.is_err() || overflows {
             if signal == SIGSEGV {

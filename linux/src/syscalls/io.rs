@@ -197,6 +197,11 @@ fn split_offset(task: &Task, low: u64, high: u64) -> i64 {
     (if task.word_size() == 4 { low | high << 32 } else { low }) as i64
 }
 
+/// -1 stands for the file's own position.
+fn optional_offset(task: &Task, low: u64, high: u64) -> Option<i64> {
+    Some(split_offset(task, low, high)).filter(|&offset| offset != -1)
+}
+
 pub fn preadv(task: &mut Task, fd: i32, vector: GuestAddr, count: usize, low: u64, high: u64) -> SysResult {
     read_from(task, fd, &task.read_segments(vector, count)?, Some(split_offset(task, low, high)), 0)
 }
@@ -214,8 +219,7 @@ pub fn preadv2(
     high: u64,
     flags: u32,
 ) -> SysResult {
-    let offset = Some(split_offset(task, low, high)).filter(|&offset| offset != -1);
-    read_from(task, fd, &task.read_segments(vector, count)?, offset, flags)
+    read_from(task, fd, &task.read_segments(vector, count)?, optional_offset(task, low, high), flags)
 }
 
 pub fn pwritev2(
@@ -229,8 +233,7 @@ pub fn pwritev2(
 ) -> SysResult {
     // Above `RWF_NOWAIT` are the flags that move the write, and an older Linux refuses them too.
     require(flags < 2 * RWF_NOWAIT, crate::errno::EOPNOTSUPP)?;
-    let offset = Some(split_offset(task, low, high)).filter(|&offset| offset != -1);
-    write_to(task, fd, &task.read_segments(vector, count)?, offset, flags)
+    write_to(task, fd, &task.read_segments(vector, count)?, optional_offset(task, low, high), flags)
 }
 
 pub fn lseek(task: &mut Task, fd: i32, offset: i64, whence: i32) -> SysResult {

@@ -79,7 +79,7 @@ pub fn sigtimedwait(task: &mut Task, set: GuestAddr, out: GuestAddr, timeout: Gu
 
 pub fn sigreturn(task: &mut Task) -> SysResult {
     let mut registers = task.registers();
-    match task.space.abi.pop_signal_frame(&task.space.memory, &mut registers) {
+    match crate::abi::pop_signal_frame(&task.space.memory, &mut registers) {
         Ok(resumed) => {
             task.set_registers(&registers);
             task.note_handler_return();

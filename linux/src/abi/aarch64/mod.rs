@@ -1,13 +1,13 @@
 //! The AArch64 ABI.
 
-mod signal_frame;
+pub(super) mod signal_frame;
 
-use emulator::{BadAddress, EngineConfig, GuestAddr, MapError, Memory, Registers};
+use emulator::{EngineConfig, GuestAddr, MapError, Memory, Registers};
 use loaders::Layout;
 use recording::Isa;
 
+use super::Abi;
 use super::arm::{describe_arm_cpu, map_code_page, open_flags_from_arm, open_flags_to_arm};
-use super::{Abi, Resumed, SignalFrame};
 use crate::fs::{BLOCK_BYTES, Status};
 use crate::syscalls::Syscall;
 use crate::task::Record;
@@ -78,20 +78,5 @@ impl Abi for Aarch64 {
     fn restart_syscall(&self, registers: &mut Registers, _number: u64, first_argument: u64) {
         registers.jump(registers.pc() - SYSCALL_INSTRUCTION_BYTES);
         registers.set_syscall_result(first_argument);
-    }
-
-    fn push_signal_frame(
-        &self,
-        memory: &mut Memory,
-        registers: &mut Registers,
-        frame: &SignalFrame,
-    ) -> Result<(), BadAddress> {
-        let Registers::Aarch64(registers) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::push(memory, registers, frame)
-    }
-
-    fn pop_signal_frame(&self, memory: &Memory, registers: &mut Registers) -> Result<Resumed, BadAddress> {
-        let Registers::Aarch64(registers) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::pop(memory, registers)
     }
 }

@@ -1,14 +1,14 @@
 //! The ARMv7 EABI, and what AArch64 shares with it.
 
 mod helpers;
-mod signal_frame;
+pub(super) mod signal_frame;
 mod syscalls;
 
-use emulator::{ArmRegisters, BadAddress, EngineConfig, GuestAddr, MapError, MapRequest, Memory};
+use emulator::{ArmRegisters, EngineConfig, GuestAddr, MapError, MapRequest, Memory};
 use emulator::{PAGE_SIZE, Protection, Registers};
 use recording::{Backing, Isa};
 
-use super::{Abi, Resumed, SignalFrame};
+use super::Abi;
 use crate::fs::{BLOCK_BYTES, Status};
 use crate::syscalls::Syscall;
 use crate::task::Record;
@@ -74,23 +74,6 @@ impl Abi for Arm {
         let instruction_bytes = if registers.cpsr & ArmRegisters::THUMB == 0 { 4 } else { 2 };
         registers.r[15] = registers.r[15].wrapping_sub(instruction_bytes);
         registers.r[0] = first_argument as u32;
-    }
-
-    fn push_signal_frame(
-        &self,
-        memory: &mut Memory,
-        registers: &mut Registers,
-        frame: &SignalFrame,
-    ) -> Result<(), BadAddress> {
-        let Registers::Arm(arm) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::push(memory, arm, frame)?;
-        registers.jump(frame.action.handler);
-        Ok(())
-    }
-
-    fn pop_signal_frame(&self, memory: &Memory, registers: &mut Registers) -> Result<Resumed, BadAddress> {
-        let Registers::Arm(registers) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::pop(memory, registers)
     }
 }
 

@@ -1,11 +1,11 @@
 //! The x86_64 ABI.
 
-mod signal_frame;
+pub(super) mod signal_frame;
 
-use emulator::{BadAddress, EngineConfig, GuestAddr, Memory, Registers};
+use emulator::{EngineConfig, GuestAddr, Registers};
 use recording::CpuModel;
 
-use super::{Abi, Resumed, SignalFrame};
+use super::Abi;
 use crate::errno::{EINVAL, EPERM, SysResult, require};
 use crate::fs::{BLOCK_BYTES, Status};
 use crate::signals::{SIGILL, SIGTRAP, SigInfo};
@@ -78,21 +78,6 @@ impl Abi for X86_64 {
             SIGILL => info.code = ILL_ILLOPN,
             _ => {}
         }
-    }
-
-    fn push_signal_frame(
-        &self,
-        memory: &mut Memory,
-        registers: &mut Registers,
-        frame: &SignalFrame,
-    ) -> Result<(), BadAddress> {
-        let Registers::X86_64(registers) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::push(memory, registers, frame)
-    }
-
-    fn pop_signal_frame(&self, memory: &Memory, registers: &mut Registers) -> Result<Resumed, BadAddress> {
-        let Registers::X86_64(registers) = registers else { return Err(BadAddress(GuestAddr::NULL)) };
-        signal_frame::pop(memory, registers)
     }
 }
 
