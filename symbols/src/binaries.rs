@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::Search;
 use crate::dwarf::{LineTable, Source};
 use crate::elf::{DebugFiles, Elf, Functions, Name, Span, mini_debug_info};
-use crate::jit::is_builtin;
+use crate::jit::BUILTIN_SYMBOL;
 use crate::store::{Store, Warnings};
 
 pub struct Binary<'a> {
@@ -44,13 +44,22 @@ impl<'a> Binary<'a> {
         let code: Vec<Range<u64>> = segments.iter().map(|(range, _)| range.clone()).collect();
         let tables: Vec<&Elf> = [&elf].into_iter().chain(&separate_debug).chain(&mini).collect();
         let functions = Functions::new(&elf, &tables, &code);
-        let has_separate_lines = separate_debug.as_ref().is_some_and(|debug| debug.has_section(".debug_line"));
-        Self { elf, separate_debug, has_separate_lines, segments, functions, lines: None, builtins: OnceCell::new() }
+        let has_separate_lines =
+            separate_debug.as_ref().is_some_and(|debug| debug.has_section(".debug_line"));
+        Self {
+            elf,
+            separate_debug,
+            has_separate_lines,
+            segments,
+            functions,
+            lines: None,
+            builtins: OnceCell::new(),
+        }
     }
 
     /// Where its symbols say that it has V8's builtins.
     pub fn builtins(&self) -> Option<Range<u64>> {
-        self.builtins.get_or_init(|| self.functions.symbols.extent_of(is_builtin)).clone()
+        self.builtins.get_or_init(|| self.functions.symbols.extent_of(BUILTIN_SYMBOL)).clone()
     }
 
     /// The file that has its DWARF, if any has.
@@ -85,8 +94,12 @@ impl<'a> Binary<'a> {
         self.segments.iter().find(|(range, _)| range.contains(&address))
     }
 
-    pub fn function_at(&self, address: u64) -> Option<Span<'a>> {
+    pub fn function_at(&self, address: u64) -> Option<Span> {
         Some(self.functions.at(&self.elf, &self.segment_at(address)?.0, address))
+    }
+
+    pub fn name(&self, span: &Span) -> Name<'a> {
+        self.functions.name(&self.elf, span)
     }
 
     /// The file's bytes from `address` to the end of its segment.
@@ -98,17 +111,15 @@ impl<'a> Binary<'a> {
         code.unwrap_or_default()
     }
 
-    pub fn code(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
-        self.segments.iter().map(|(range, _)| (range.start, self.code_at(range.start)))
-    }
-
     /// Tells this build from another.
-    pub fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self, store: &Store) -> String {
         match self.elf.build_id() {
             Some(id) => hex(&id[..id.len().min(report::BUILD_ID_DIGITS / 2)]),
             None => {
                 let mut hasher = crc32fast::Hasher::new();
-                self.code().for_each(|(_, code)| hasher.update(code));
+                for (range, _) in &self.segments {
+                    store.read_once(self.code_at(range.start), |code| hasher.update(code));
+                }
                 format!("{:08x}", hasher.finalize())
             }
         }
@@ -229,7 +240,7 @@ pub fn functions_in(mapping: &Mapping, search: &Search, mut visit: impl FnMut(Ra
         while let Some(span) = binary.function_at(address).filter(|_| address < segment.end) {
             let range = to_guest(address)..to_guest(span.until);
             if (mapping.start..mapping.start + mapping.len).contains(&range.start) {
-                visit(range, to_guest(span.range.start), span.name);
+                visit(range, to_guest(span.range.start), binary.name(&span));
             }
             address = span.until;
         }

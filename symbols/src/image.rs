@@ -102,8 +102,10 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 }
             }
         }
+        let mut last: Option<&Mapping> = None;
         for logged in code.stretches() {
-            let Some(mapping) = code.mappings().get(&logged.mapping) else { continue };
+            last = last.filter(|it| it.id == logged.mapping).or_else(|| code.mappings().get(&logged.mapping));
+            let Some(mapping) = last else { continue };
             self.turn_to(logged.thread);
             if !self.add_whole(&logged, mapping) {
                 logged.expand(&mut stretch);
@@ -196,7 +198,9 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
 
     /// Adds a stretch at one go if all of it is at one site, as most are. Says whether it did.
     fn add_whole(&mut self, stretch: &LoggedStretch, mapping: &Mapping) -> bool {
-        let Some(last) = stretch.last_address().filter(|_| self.all.detail == Detail::Lines) else { return false };
+        let Some(last) = stretch.last_address().filter(|_| self.all.detail == Detail::Lines) else {
+            return false;
+        };
         let (stint, until) = self.stint_at(mapping, stretch.since, stretch.start);
         if until <= last || stint.is_dated() {
             return false;
@@ -220,7 +224,8 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 self.add_line(stretch.thread, site, &sum);
             }
             let (site, _, sum) = open.get_or_insert_with(|| {
-                let (site, until) = self.site_at(stint, mapping, address, stretch.bytes_at(address, instruction.len));
+                let (site, until) =
+                    self.site_at(stint, mapping, address, stretch.bytes_at(address, instruction.len));
                 (site, until.min(stint_end), Counts::default())
             });
             *sum += &instruction.counts;
@@ -268,7 +273,8 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 let mapping = namer.image.code.mappings().get(&stretch.mapping)?;
                 let (start, instruction) = stretch.located().next()?;
                 let (stint, _) = namer.stint_at(mapping, stretch.since, start);
-                let (site, _) = namer.site_at(stint, mapping, start, stretch.bytes_at(start, instruction.len));
+                let (site, _) =
+                    namer.site_at(stint, mapping, start, stretch.bytes_at(start, instruction.len));
                 namer.add_code(site, stint, stretch, start, instruction);
                 Some(site)
             })
@@ -286,8 +292,9 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             let function = site_of(self, stack.thread, stack.function).map(|site| site.function);
             indexes.push(function.map(|function| self.all.tally.add_stack(parent, function, &stack.own)));
         }
-        let names =
-            sites.iter().filter_map(|(&(_, place), site)| Some((place, self.all.tally.name((*site)?.function))));
+        let names = sites
+            .iter()
+            .filter_map(|(&(_, place), site)| Some((place, self.all.tally.name((*site)?.function))));
         self.all.places.add(self.image, names);
     }
 
@@ -306,7 +313,8 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
             Stint::Generated(neighbours) => {
                 let entry = self.dating.entry_for(neighbours, address, bytes);
                 let row = entry.and_then(|entry| entry.line_at(address));
-                let (file, line) = row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
+                let (file, line) =
+                    row.map_or((JIT_FILE, 0), |row| (self.all.tally.file(&row.file), row.line));
                 let function = self.generated_function(entry, mapping);
                 (Site { function, file, line }, if stint.is_dated() { address + 1 } else { u64::MAX })
             }
@@ -350,7 +358,7 @@ impl<'g, 'a> ImageNamer<'g, 'a> {
                 let key = FunctionKey::Unnamed { object, start: mapping.offset };
                 let function = self.all.tally.function(key, UNKNOWN_FILE, || (object, Err(name)));
                 let to_offset = mapping.offset.wrapping_sub(mapping.start);
-return (Stint::Lost { function, to_offset }, u64::MAX);
+                return (Stint::Lost { function, to_offset }, u64::MAX);
             }
             _ => (),
         }
@@ -377,7 +385,7 @@ return (Stint::Lost { function, to_offset }, u64::MAX);
         };
         let mut until = span.until;
         let mut announced = None;
-        if span.name == Name::None && !self.announced.is_empty() {
+        if !self.announced.is_empty() && binary.name(&span) == Name::None {
             let end_of = |start: u64, entry: &Entry| start + (entry.range.end - entry.range.start);
             let last = self.announced.range((index, 0)..=(index, linked)).next_back();
             announced =
@@ -399,7 +407,9 @@ return (Stint::Lost { function, to_offset }, u64::MAX);
                 let key =
                     FunctionKey::InBinary { binary: index, start: span.range.start, end: span.range.end };
                 let placeholder = || Function::offset_name(&name_of(binary), span.range.start);
-                tally.function(key, UNKNOWN_FILE, || (own_object(), span.name.text().ok_or_else(placeholder)))
+                tally.function(key, UNKNOWN_FILE, || {
+                    (own_object(), binary.name(&span).text().ok_or_else(placeholder))
+                })
             }
         };
         let (to_link, is_own) = (linked.wrapping_sub(address), announced.is_none());

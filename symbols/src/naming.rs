@@ -205,7 +205,7 @@ impl Gathered<'_> {
         }
         let mut builds: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for binary in self.used.iter().map(|&index| &self.binaries.list[index]) {
-            builds.entry(name_of(binary)).or_default().insert(binary.fingerprint());
+            builds.entry(name_of(binary)).or_default().insert(binary.fingerprint(self.binaries.files.store));
         }
         let joined = builds.into_iter().map(|(name, all)| (name, Vec::from_iter(all).join(",")));
         run.binaries = joined.collect();
@@ -251,7 +251,7 @@ fn describe(caveat: &Caveat, binaries: &mut Binaries) -> String {
             let binary = &binaries.list[index];
             let span =
                 binary.address_of(site.address.wrapping_add(to_offset)).and_then(|at| binary.function_at(at));
-            span.map(|span| match span.name.text() {
+            span.map(|span| match binary.name(&span).text() {
                 Some(name) => format!("{name} ({})", name_of(binary)),
                 None => Function::offset_name(&name_of(binary), span.range.start),
             })

@@ -49,14 +49,17 @@ impl<K: Hash + Eq> Sums<K> {
         let row = events.iter().map(|&event| counts[event]);
         match self.keys.insert_full(key) {
             (_, true) => self.counts.extend(row),
-            (index, false) => self.counts[index * events.len()..].iter_mut().zip(row).for_each(|(a, b)| *a += b),
+            (index, false) => {
+                self.counts[index * events.len()..].iter_mut().zip(row).for_each(|(a, b)| *a += b)
+            }
         }
     }
 
     /// Each row that is not all zeros, with its index.
     fn rows(&self, events: usize) -> impl Iterator<Item = (usize, &K, &[u64])> {
         let rows = self.keys.iter().zip(self.counts.chunks(events)).enumerate();
-        rows.map(|(index, (key, row))| (index, key, row)).filter(|(.., row)| row.iter().any(|&count| count > 0))
+        rows.map(|(index, (key, row))| (index, key, row))
+            .filter(|(.., row)| row.iter().any(|&count| count > 0))
     }
 }
 

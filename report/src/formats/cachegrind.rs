@@ -56,7 +56,13 @@ pub(super) fn write_counts(
     text.clear();
     text.extend_from_slice(label.as_bytes());
     for &count in costs.iter() {
-        text.extend_from_slice(if count < 0 { b" -" } else { b" " });
+        text.push(b' ');
+        // Most counts are of one digit.
+        if let 0..=9 = count {
+            text.push(b'0' + count as u8);
+            continue;
+        }
+        text.extend((count < 0).then_some(b'-'));
         let size = u64::try_from(count.unsigned_abs())
             .map_err(|_| io::Error::other(format!("the count {count} overflows 64 bits")))?;
         text.extend_from_slice(itoa::Buffer::new().format(size).as_bytes());

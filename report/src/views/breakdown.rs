@@ -1,7 +1,7 @@
 //! A profile's total, divided up. Every way of dividing it adds up to the same total.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 
 use rustc_hash::FxHashMap;
 
@@ -47,6 +47,33 @@ pub struct Row<'a> {
 
 /// The rows, costliest first, or why the profile cannot be divided that way.
 pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<Row<'a>>, String> {
+    let mut rows = unsorted_rows(profile, by)?;
+    rows.sort_by(|a, b| costlier_first(a, b, sort));
+    Ok(rows)
+}
+
+/// Like [`breakdown`], with only the first `count` rows in order.
+pub(super) fn costliest<'a>(
+    profile: &'a Profile,
+    by: By,
+    sort: &Metric,
+    count: usize,
+) -> Result<Vec<Row<'a>>, String> {
+    let mut rows = unsorted_rows(profile, by)?;
+    let (compare, count) = (|a: &Row, b: &Row| costlier_first(a, b, sort), count.min(rows.len()));
+    if count < rows.len() {
+        rows.select_nth_unstable_by(count, compare);
+    }
+    rows[..count].sort_by(compare);
+    Ok(rows)
+}
+
+fn costlier_first(a: &Row, b: &Row, sort: &Metric) -> Ordering {
+    let size = |row: &Row| sort.of(&row.costs).abs();
+    size(b).cmp(&size(a)).then_with(|| (&a.name, &a.place).cmp(&(&b.name, &b.place)))
+}
+
+fn unsorted_rows<'a>(profile: &'a Profile, by: By) -> Result<Vec<Row<'a>>, String> {
     let functions = || profile.functions.iter();
     let missing = match by {
         By::Object if functions().any(|function| function.object.is_none()) => "objects",
@@ -61,7 +88,7 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
     }
 
     let mut sums = Sums { events: profile.events.len(), rows: FxHashMap::default() };
-    let mut rows = match by {
+    Ok(match by {
         By::Function => {
             let mut inclusive = profile.has_calls().then(|| profile.inclusive_costs()).into_iter().flatten();
             let row = |function: &'a Function| Row {
@@ -80,12 +107,7 @@ pub fn breakdown<'a>(profile: &'a Profile, by: By, sort: &Metric) -> Result<Vec<
                 .map(|((name, place), costs)| Row { name, place, costs, inclusive: None })
                 .collect()
         }
-    };
-    let size = |row: &Row| Reverse(sort.of(&row.costs).abs());
-    rows.sort_by(|a: &Row, b| {
-        size(a).cmp(&size(b)).then_with(|| (&a.name, &a.place).cmp(&(&b.name, &b.place)))
-    });
-    Ok(rows)
+    })
 }
 
 struct Sums<'a> {

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
+use super::breakdown::costliest;
 use super::unnamed::unnamed_code;
-use super::{By, Cell, Column, Row, Style, Table, Tone, breakdown};
+use super::{By, Cell, Column, Row, Style, Table, Tone};
 use crate::text::{grouped, printable, share};
 use crate::{Costs, Metric, Metrics, Profile, Run};
 
@@ -135,8 +136,9 @@ pub fn write_summary(profile: &Profile, style: Style, out: &mut dyn Write) -> io
     let metrics = Metrics::all(&profile.events);
     totals_table(profile).write(style, out)?;
     writeln!(out)?;
-    let rows = breakdown(profile, By::Function, metrics.leading()).map_err(io::Error::other)?;
-    let listing = Listing { by: By::Function, rows: &rows, metrics: &metrics, most_rows: 10 };
+    let most_rows = 10;
+    let rows = costliest(profile, By::Function, metrics.leading(), most_rows).map_err(io::Error::other)?;
+    let listing = Listing { by: By::Function, rows: &rows, metrics: &metrics, most_rows };
     listing_table(&listing, &metrics[..1], &profile.totals()).write(style, out)?;
     write_paragraph(&unnamed_code(profile, 0.05), out)
 }

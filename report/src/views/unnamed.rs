@@ -9,6 +9,7 @@ const MOST_OBJECTS: usize = 5;
 
 /// A heading and a line for each object, or nothing if at most `tolerated` of the first event is unnamed.
 pub fn unnamed_code(profile: &Profile, tolerated: f64) -> Vec<String> {
+    let size = |function: &Function| function.lines.iter().map(|line| line.costs[0]).sum::<i128>().abs();
     let mut places: BTreeMap<(&str, Option<&str>), i128> = BTreeMap::new();
     for function in profile.functions.iter().filter(|function| function.unnamed) {
         let place = match profile.object_of(function) {
@@ -16,9 +17,9 @@ pub fn unnamed_code(profile: &Profile, tolerated: f64) -> Vec<String> {
             Some(object) => (object.name(), object.build_id.as_deref()),
             None => (Function::object_in_name(&function.name).unwrap_or_default(), None),
         };
-        *places.entry(place).or_default() += profile.costs_of(function)[0].abs();
+        *places.entry(place).or_default() += size(function);
     }
-    let total: i128 = profile.functions.iter().map(|function| profile.costs_of(function)[0].abs()).sum();
+    let total: i128 = profile.functions.iter().map(size).sum();
     let unnamed: i128 = places.values().sum();
     if unnamed as f64 <= tolerated * total as f64 {
         return Vec::new();

@@ -112,7 +112,8 @@ impl<'a> LineTable<'a> {
                 self.programs.insert(offset, sequences.unwrap_or_default());
             }
             let sequences = &self.programs[&offset];
-            let (before, later) = sequences.split_at(sequences.partition_point(|it| it.range.start <= address));
+            let (before, later) =
+                sequences.split_at(sequences.partition_point(|it| it.range.start <= address));
             until = later.first().map_or(until, |next| until.min(next.range.start));
             let last = &before[last_equals(before, |sequence| sequence.range.start)];
             if let Some(Sequence { range, rows }) = last.iter().find(|it| address < it.range.end) {
@@ -120,7 +121,8 @@ impl<'a> LineTable<'a> {
                 let next = rows.partition_point(|&(start, _)| u64::from(start) <= offset);
                 let end = rows.get(next).map_or(range.end, |&(start, _)| range.start + u64::from(start));
                 let (start, source) = rows[next - 1];
-                let [file, first] = [source.file, source.first_file].map(|it| self.paths.number(it, &mut number));
+                let [file, first] =
+                    [source.file, source.first_file].map(|it| self.paths.number(it, &mut number));
                 let first_file = if u64::from(start) == offset { first } else { file };
                 return (Some(Source { file, line: source.line, first_file }), until.min(end));
             }

@@ -46,7 +46,8 @@ impl<'a> Paths<'a> {
             return Ok(self.index_of(report::UNKNOWN.into()));
         };
         let is_strings = |id| matches!(id, SectionId::DebugLineStr | SectionId::DebugStr);
-        let strings = || self.strings.get_or_init(|| load_with_supplement(elf, is_strings, files.store, files));
+        let strings =
+            || self.strings.get_or_init(|| load_with_supplement(elf, is_strings, files.store, files));
         let text = |value| dwarf.attr_line_string(value).or_else(|_| strings().attr_line_string(value));
         let mut path = text(file.path_name())?.to_string_lossy().into_owned();
         let prepend = |path: &mut String, folder: &[u8]| {

@@ -23,10 +23,21 @@ pub enum Name<'a> {
     None,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    /// An index into the sized symbols.
+    Symbol(usize),
+    Stub(Callee),
+    StubHead,
+    /// Code between symbols, which may start with a label.
+    Gap,
+    Unnamed,
+}
+
 /// The function at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Span<'a> {
-    pub name: Name<'a>,
+pub struct Span {
+    kind: Kind,
     pub range: Range<u64>,
     /// Where the answer changes: the end of `range`, or the start of a symbol nested in it.
     pub until: u64,
@@ -37,7 +48,7 @@ pub struct Functions<'a> {
     /// For each sized symbol, how far back the last one is that reaches past its start. 0 if none does.
     enclosing: Vec<u32>,
     plt_sections: Vec<Range<u64>>,
-    stubs: OnceCell<Vec<Stub<'a>>>,
+    stubs: OnceCell<Vec<Stub>>,
     boundaries: OnceCell<Boundaries<'a>>,
 }
 
@@ -81,18 +92,17 @@ impl<'a> Functions<'a> {
     }
 
     /// `elf` is the one that this was made from, and `segment` holds `address`.
-    pub fn at(&self, elf: &Elf<'a>, segment: &Range<u64>, address: u64) -> Span<'a> {
+    pub fn at(&self, elf: &Elf<'a>, segment: &Range<u64>, address: u64) -> Span {
         let Symbols { sized, labels, .. } = &self.symbols;
         let after = sized.partition_point(|symbol| symbol.start <= address);
         let next_symbol = sized.get(after).map_or(u64::MAX, |symbol| symbol.start).min(segment.end);
-        let span = |name, range: Range<u64>| Span { name, until: range.end.min(next_symbol), range };
+        let span = |kind, range: Range<u64>| Span { kind, until: range.end.min(next_symbol), range };
         if let Some(index) = self.covering(after, address) {
-            let name = self.symbols.name_of_last(&sized[..=index]);
-            return span(name.map_or(Name::None, Name::Symbol), sized[index].range());
+            return span(Kind::Symbol(index), sized[index].range());
         }
         if let Some(section) = self.plt_sections.iter().find(|section| section.contains(&address)) {
-            let (name, range) = self.stub_at(elf, section, address);
-            return span(name, range);
+            let (kind, range) = self.stub_at(elf, section, address);
+            return span(kind, range);
         }
 
         let boundaries = self.boundaries.get_or_init(|| {
@@ -103,25 +113,34 @@ impl<'a> Functions<'a> {
         let (below, above) = boundaries.around(address);
         let ends = self.nested_before(after).map(|at| sized[at].range().end);
         let gap = ends.fold(segment.start.max(below), u64::max)..next_symbol.min(above);
-        span(self.symbols.name_at(labels, gap.start).map_or(Name::None, Name::Symbol), gap)
+        span(Kind::Gap, gap)
     }
 
-    fn stub_at(&self, elf: &Elf<'a>, section: &Range<u64>, address: u64) -> (Name<'a>, Range<u64>) {
+    pub fn name(&self, elf: &Elf<'a>, span: &Span) -> Name<'a> {
+        let symbols = &self.symbols;
+        let name = match span.kind {
+            Kind::Symbol(index) => symbols.name_of_last(&symbols.sized[..=index]).map(Name::Symbol),
+            Kind::Stub(Callee::Symbol(index)) => plt::symbol_name(elf, index).map(Name::Stub),
+            Kind::Stub(Callee::ChosenBy(resolver)) => {
+                symbols.name_at(&symbols.sized, resolver).map(Name::Stub)
+            }
+            Kind::StubHead => Some(Name::StubHead),
+            Kind::Gap => symbols.name_at(&symbols.labels, span.range.start).map(Name::Symbol),
+            Kind::Unnamed => None,
+        };
+        name.unwrap_or(Name::None)
+    }
+
+    fn stub_at(&self, elf: &Elf<'a>, section: &Range<u64>, address: u64) -> (Kind, Range<u64>) {
         let stubs = self.stubs.get_or_init(|| plt::stubs(elf));
         let (below, above) = stubs.split_at(stubs.partition_point(|stub| stub.range.start <= address));
         match below.last() {
-            Some(stub) if stub.range.contains(&address) => {
-                let callee = match stub.callee {
-                    Callee::Symbol(name) => Some(name),
-                    Callee::ChosenBy(resolver) => self.symbols.name_at(&self.symbols.sized, resolver),
-                };
-                (callee.map_or(Name::None, Name::Stub), stub.range.clone())
-            }
+            Some(stub) if stub.range.contains(&address) => (Kind::Stub(stub.callee), stub.range.clone()),
             previous => {
                 let start = previous.map_or(0, |stub| stub.range.end).max(section.start);
                 let end = above.first().map_or(u64::MAX, |stub| stub.range.start).min(section.end);
                 let is_head = start == section.start && end < section.end;
-                (if is_head { Name::StubHead } else { Name::None }, start..end)
+                (if is_head { Kind::StubHead } else { Kind::Unnamed }, start..end)
             }
         }
     }

@@ -13,7 +13,7 @@ pub use debug_files::DebugFiles;
 pub use functions::{Functions, Name, Span};
 use object::{CompressedData, CompressionFormat, Object, ObjectSection};
 
-use crate::store::{Store, Warnings};
+use crate::store::{Store, Warnings, populate};
 
 /// No section grows more than this when it is unpacked, so a larger claim is corruption.
 const BEST_COMPRESSION: u64 = 2048;
@@ -79,6 +79,7 @@ fn unpack(packed: CompressedData) -> Option<Vec<u8>> {
         return None;
     }
     let mut bytes = vec![0; usize::try_from(packed.uncompressed_size).ok()?];
+    populate(&mut bytes);
     match packed.format {
         CompressionFormat::Zlib => {
             let (_, status) =

@@ -13,23 +13,24 @@ use super::Elf;
 pub const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
-#[derive(Clone, Copy)]
-pub enum Callee<'a> {
-    Symbol(&'a [u8]),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// One of the dynamic symbols.
+    Symbol(SymbolIndex),
     /// Whichever function the resolver at this address picks.
     ChosenBy(u64),
 }
 
-pub struct Stub<'a> {
+pub struct Stub {
     pub range: Range<u64>,
-    pub callee: Callee<'a>,
+    pub callee: Callee,
 }
 
 /// A relocation's symbol, or if it has none its addend.
 type Target = Result<SymbolIndex, u64>;
 
 /// The stubs in order of address.
-pub fn stubs<'a>(elf: &Elf<'a>) -> Vec<Stub<'a>> {
+pub fn stubs(elf: &Elf) -> Vec<Stub> {
     let lazy_slots =
         relocations(elf, &[".rela.plt", ".rel.plt", ".rela.iplt", ".rel.iplt"]).collect::<Vec<_>>();
     // Each stub, the end of its section, and its slot.
@@ -55,10 +56,9 @@ pub fn stubs<'a>(elf: &Elf<'a>) -> Vec<Stub<'a>> {
     for (slot, target) in lazy_slots.into_iter().chain(relocations(elf, &[".rela.dyn", ".rel.dyn"])) {
         targets.entry(slot).and_modify(|known| *known = Some(target));
     }
-    let symbols = elf.file.dynamic_symbol_table();
     let stub = |(index, &(start, section_end, slot)): (usize, &(u64, u64, u64))| {
         let callee = match targets[&slot]? {
-            Ok(symbol) => Callee::Symbol(symbols.as_ref()?.symbol_by_index(symbol).ok()?.name_bytes().ok()?),
+            Ok(symbol) => Callee::Symbol(symbol),
             Err(0) => Callee::ChosenBy(word_at(elf, slot)? & !1),
             Err(resolver) => Callee::ChosenBy(resolver),
         };
@@ -66,6 +66,10 @@ pub fn stubs<'a>(elf: &Elf<'a>) -> Vec<Stub<'a>> {
         Some(Stub { range: start..end, callee })
     };
     found.iter().enumerate().filter_map(stub).collect()
+}
+
+pub fn symbol_name<'a>(elf: &Elf<'a>, symbol: SymbolIndex) -> Option<&'a [u8]> {
+    elf.file.dynamic_symbol_table()?.symbol_by_index(symbol).ok()?.name_bytes().ok()
 }
 
 /// The slot and target of each relocation. Static programs have some too, but no dynamic symbols.

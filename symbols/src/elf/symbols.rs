@@ -8,6 +8,7 @@ use std::ops::Range;
 use object::elf::{STT_FILE, STT_FUNC, STT_GNU_IFUNC, STT_SECTION, STT_TLS};
 use object::read::elf::{ElfFile, FileHeader, Sym};
 use object::{Architecture, Endianness, Object, ObjectSection};
+use rustc_hash::FxHashSet;
 
 use super::Elf;
 
@@ -74,7 +75,8 @@ impl<'a> Symbols<'a> {
         }
         symbols.labels.sort_unstable_by_key(|label| label.start);
         // On ARM most C functions have no unwind entry, so a label would run on over its stripped neighbours.
-        if elf.file.architecture() == Architecture::Arm && !tables.iter().any(|it| it.has_section(".symtab")) {
+        if elf.file.architecture() == Architecture::Arm && !tables.iter().any(|it| it.has_section(".symtab"))
+        {
             symbols.labels.clear();
         }
         symbols
@@ -88,7 +90,9 @@ impl<'a> Symbols<'a> {
     ) {
         let (endian, is_arm) = (file.endian(), file.architecture() == Architecture::Arm);
         let table = if is_dynamic { file.elf_dynamic_symbol_table() } else { file.elf_symbol_table() };
-        let Ok(strings) = file.section_by_index(table.string_section()).and_then(|it| it.data()) else { return };
+        let Ok(strings) = file.section_by_index(table.string_section()).and_then(|it| it.data()) else {
+            return;
+        };
         let earlier: usize = self.strings.iter().map(|strings| strings.len()).sum();
         self.strings.push(strings);
         self.sized.reserve(table.len());
@@ -126,7 +130,7 @@ impl<'a> Symbols<'a> {
         let range = symbols.last()?.range();
         let aliases = symbols.iter().rev().take_while(|alias| alias.range() == range);
         let names = aliases.map(|alias| up_to_nul(self.text_of(alias))).filter(|name| !is_marker(name));
-        names.min_by(|a, b| alias_rank(a).cmp(&alias_rank(b)))
+        names.min_by_key(|&name| alias_rank(name))
     }
 
     /// The name of the last of `symbols` that starts at `address`.
@@ -135,15 +139,21 @@ impl<'a> Symbols<'a> {
         up_to.last().filter(|last| last.start == address).and_then(|_| self.name_of_last(up_to))
     }
 
-    /// From the first to the last symbol whose name passes `test`, which may look only at how it begins.
-    pub fn extent_of(&self, test: impl Fn(&[u8]) -> bool) -> Option<Range<u64>> {
-        let passing = [&self.sized, &self.labels].into_iter().flat_map(|symbols| {
-            let all_aliases = symbols.chunk_by(|a, b| a.range() == b.range());
-            all_aliases.filter(|aliases| {
-                aliases.iter().any(|alias| test(self.text_of(alias)))
-                    && self.name_of_last(aliases).is_some_and(&test)
-            })
-        });
+    /// From the first to the last symbol whose name starts with `prefix`.
+    pub fn extent_of(&self, prefix: &[u8]) -> Option<Range<u64>> {
+        // Searching the strings in their own order is far quicker than visiting each symbol's.
+        let (mut names, mut earlier) = (FxHashSet::default(), 0);
+        for strings in &self.strings {
+            names.extend(memchr::memmem::find_iter(strings, prefix).map(|offset| (earlier + offset) as u32));
+            earlier += strings.len();
+        }
+        let passes = |aliases: &&[Symbol]| {
+            aliases.iter().any(|alias| names.contains(&alias.name))
+                && self.name_of_last(aliases).is_some_and(|name| name.starts_with(prefix))
+        };
+        let lists = [&self.sized, &self.labels].into_iter().filter(|_| !names.is_empty());
+        let passing =
+            lists.flat_map(|symbols| symbols.chunk_by(|a, b| a.range() == b.range())).filter(passes);
         passing.map(|aliases| aliases[0].range()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 }

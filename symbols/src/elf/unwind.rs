@@ -81,7 +81,9 @@ impl<'a> Index<'a> {
     /// Nothing unless the table is in the usual form, and all about `frames`.
     fn new(frames: Frames<'a>, frames_address: u64, len: usize, section: (u64, &'a [u8])) -> Option<Self> {
         let (address, data) = section;
-        let [_pointer, count, words @ ..] = data.strip_prefix(&INDEX_HEADER)?.as_chunks().0 else { return None };
+        let [_pointer, count, words @ ..] = data.strip_prefix(&INDEX_HEADER)?.as_chunks().0 else {
+            return None;
+        };
         let table = words.as_chunks().0.get(..u32::from_le_bytes(*count) as usize)?;
         let index = Self { frames, frames_address, address, table };
         (!table.is_empty() && table.iter().all(|row| index.entry_offset(row[1]) < len)).then_some(index)

@@ -16,8 +16,12 @@ const MOST_MISSES: u32 = 1000;
 /// Code this far apart must agree on where the copy is, which rules out a copy of one builtin.
 const SMALLEST_SPREAD: u64 = 8192;
 
+/// How the symbol of a builtin starts.
+pub const BUILTIN_SYMBOL: &[u8] = b"Builtins_";
+
+/// Whether an entry of this name is for a builtin.
 pub fn is_builtin(name: &[u8]) -> bool {
-    [&b"Builtins_"[..], b"Builtin:", b"BytecodeHandler:"].iter().any(|prefix| name.starts_with(prefix))
+    [BUILTIN_SYMBOL, b"Builtin:", b"BytecodeHandler:"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The guest addresses of the copy of `builtins` in each mapping that has one.

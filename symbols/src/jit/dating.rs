@@ -76,8 +76,7 @@ impl<'e> Dating<'e> {
         }
         let mut found = Neighbours::default();
         let mut until = (address / BUCKET_SIZE + 1) * BUCKET_SIZE;
-        let buckets =
-            [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(mapping, bucket)));
+        let buckets = [Some(address / BUCKET_SIZE), None].map(|bucket| self.buckets.get(&(mapping, bucket)));
         for &index in buckets.into_iter().flatten().flatten() {
             let entry = self.entries[index as usize];
             if entry.range.start > address {

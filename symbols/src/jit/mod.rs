@@ -5,7 +5,7 @@ mod dating;
 mod entries;
 mod switch;
 
-pub use copies::{find_copies, is_builtin};
+pub use copies::{BUILTIN_SYMBOL, find_copies, is_builtin};
 pub use dating::{Dating, Neighbours};
 pub use entries::{Entries, Entry};
 pub use switch::{JitSwitch, jit_switch};
