@@ -16,6 +16,7 @@ mod viewing;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// Counts a Linux program's instructions exactly, repeatably and fast
@@ -59,8 +60,8 @@ enum Command {
 static HEAP: linux::Heap = linux::Heap;
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == linux::WORKER_ARGUMENT) {
-        return linux::serve(std::env::args_os().skip(2), run::functions::find);
+    if let Err(error) = linux::limit_stack().context("cannot limit the size of the stack") {
+        return exit::fail(&error, exit::OWN_FAILURE);
     }
     if let Some(args) = valgrind::Args::of_alias() {
         return valgrind::main(&args);

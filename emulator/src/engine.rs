@@ -1,7 +1,6 @@
 //! The seam between the kernel and whatever executes guest instructions.
 
 use recording::{CodeLog, CpuModel, EngineKind, Isa, Simulations};
-use serde::{Deserialize, Serialize};
 
 use crate::calls::CallTracker;
 use crate::{GuestAddr, MapError, Memory, Registers};
@@ -47,7 +46,7 @@ pub trait Engine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadSlot(pub u32);
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct EngineConfig {
     /// `None` takes the fastest engine that can run the guest.
     pub kind: Option<EngineKind>,
@@ -59,7 +58,7 @@ pub struct EngineConfig {
 }
 
 /// Switches that may change an engine's speed but never its counts, which the tests use to prove just that.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
     pub no_chaining: bool,
     pub code_cache_bytes: Option<u32>,

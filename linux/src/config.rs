@@ -5,13 +5,12 @@ use std::path::PathBuf;
 
 use emulator::EngineConfig;
 use emulator::calls::CallOptions;
-use serde::{Deserialize, Serialize};
 
 /// 2037-01-01: later than real files, and before 32-bit time overflows.
 pub const DEFAULT_EPOCH: i64 = 2_114_380_800;
 pub const DEFAULT_SLICE: u64 = 1_000_000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Config {
     /// The program and its arguments.
     pub command: Vec<OsString>,
@@ -32,7 +31,7 @@ pub struct Config {
     pub calls: Option<CallConfig>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct CallConfig {
     pub options: CallOptions,
     /// Collection is switched while a function is on the stack whose name matches, with `*` and `?`.
@@ -40,7 +39,7 @@ pub struct CallConfig {
     pub debug_dirs: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tracing {
     #[default]
     Off,

@@ -1,6 +1,6 @@
 //! The deterministic Linux kernel that guests run on.
 //!
-//! A supervisor ([`run`]) starts a worker ([`serve`]), which has one host process for each guest address
+//! A supervisor ([`run`]) forks a worker, which has one host process for each guest address
 //! space. All of them share one Rust heap and one descriptor table, and only the holder of the run token
 //! ever runs, so the rest of this crate reads like a single-threaded program. `docs/processes.md` says more.
 //!
@@ -26,6 +26,6 @@ mod worker;
 pub use config::{CallConfig, Config, DEFAULT_EPOCH, DEFAULT_SLICE, Tracing};
 pub use machine::MAX_CPUS;
 pub use process::FindFunctions;
-pub use supervisor::{Launch, RunError, run};
+pub use supervisor::{Launch, RunError, limit_stack, run};
 pub use syscalls::support_table;
-pub use worker::{Heap, WORKER_ARGUMENT, serve};
+pub use worker::Heap;

@@ -1,6 +1,6 @@
 //! `icount run`.
 
-pub mod functions;
+mod functions;
 mod guest;
 
 use std::process::ExitCode;
@@ -64,6 +64,8 @@ fn run(args: &Args) -> Result<ExitCode> {
     let profile = outputs.write(recording, &args.guest.settings(&config), started)?;
     let has_finished = matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
     let is_forbidden = args.strict && has_finished && !profile.run.caveats.is_empty();
+    // Freeing it piece by piece would only delay the exit.
+    std::mem::forget(profile);
     ensure!(!is_forbidden, "the run has caveats, which --strict forbids");
     status_of(ending)
 }
@@ -79,9 +81,15 @@ pub fn status_of(ending: Ending) -> Result<ExitCode> {
 
 /// A run with icount's own streams and signals.
 pub fn launch(config: &Config) -> Launch<'_> {
-    // This stays valid even if the executable is replaced meanwhile.
-    let worker = "/proc/self/exe".as_ref();
-    Launch { worker, config, stdin: None, stdout: None, stderr: None, trace: None, relay_signals: true }
+    Launch {
+        config,
+        find_functions: functions::find,
+        stdin: None,
+        stdout: None,
+        stderr: None,
+        trace: None,
+        relay_signals: true,
+    }
 }
 
 /// Runs the guest. If that takes a while and standard error is a terminal, it may show how far it has got.

@@ -20,7 +20,7 @@ pub use functions::{FunctionId, FunctionRange, FunctionSource, Role};
 use graph::Graph;
 use stacks::{Parked, Stack};
 
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct CallOptions {
     /// Whether a new thread collects from its first instruction.
     pub collect_at_start: bool,

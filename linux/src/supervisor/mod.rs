@@ -1,26 +1,26 @@
 //! Starts a worker, relays signals and progress, and collects what the run leaves. It runs no guest.
 
+mod fork;
 mod relay;
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::process::Command;
 
 use recording::{Caveat, Ending, JitLog, Log, Recording};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, WORKER_ARGUMENT};
+pub use fork::limit_stack;
+
+use crate::worker::{self, Files};
+use crate::{Config, FindFunctions};
 
 /// How to start a run. A stream that is `None` is the caller's own.
 pub struct Launch<'a> {
-    /// An executable that calls [`serve`](crate::serve) when its first argument is [`WORKER_ARGUMENT`].
-    pub worker: &'a Path,
     pub config: &'a Config,
+    pub find_functions: FindFunctions,
     pub stdin: Option<File>,
     pub stdout: Option<File>,
     pub stderr: Option<File>,
@@ -54,6 +54,9 @@ pub struct Outcome {
 pub const FROM_TERMINAL: u8 = 0x80;
 
 /// Runs a guest to its end. `progress` hears now and then how many instructions have run.
+///
+/// The process must have one thread and [`Heap`](crate::Heap) as its global allocator, and have called
+/// [`limit_stack`].
 pub fn run(launch: Launch, progress: &mut dyn FnMut(u64)) -> Result<Recording, RunError> {
     let environment = launch.config.environment.clone();
     let failed = |error: io::Error| RunError::Failed(format!("cannot run a worker process: {error}"));
@@ -80,29 +83,17 @@ fn supervise(
     [images, visits]: [&File; 2],
     progress: &mut dyn FnMut(u64),
 ) -> io::Result<Result<Outcome, RunError>> {
-    // Holds the configuration on the way in, and the outcome on the way out.
-    let mut exchange = memory_file("icount-exchange")?;
-    exchange.write_all(&postcard::to_stdvec(launch.config).map_err(io::Error::other)?)?;
+    let mut outcome = memory_file("icount-outcome")?;
+    let files =
+        Files { images: images.try_clone()?, visits: visits.try_clone()?, outcome: outcome.try_clone()? };
     let (line, workers_line) = UnixStream::pair()?;
-
-    let mut passed =
-        vec![exchange.as_raw_fd(), images.as_raw_fd(), visits.as_raw_fd(), workers_line.as_raw_fd()];
-    passed.extend(launch.trace.as_ref().map(File::as_raw_fd));
-    let mut command = Command::new(launch.worker);
-    command.arg(WORKER_ARGUMENT).args(passed.iter().map(|fd| OsString::from(fd.to_string())));
-    launch.stdin.map(|file| command.stdin(file));
-    launch.stdout.map(|file| command.stdout(file));
-    launch.stderr.map(|file| command.stderr(file));
-    relay::prepare_worker(&mut command, passed);
-
     let relay = launch.relay_signals.then(|| relay::Relay::install(line.as_fd()));
-    let mut worker = command.spawn()?;
-    drop(workers_line);
+    let worker = fork::start_worker(line.as_fd(), || worker::serve(launch, files, workers_line))?;
     let mut instructions = [0; 8];
     while (&line).read_exact(&mut instructions).is_ok() {
         progress(u64::from_le_bytes(instructions));
     }
-    let status = worker.wait()?;
+    let status = fork::wait_for(worker)?;
     drop(relay);
 
     if !status.success() {
@@ -110,7 +101,7 @@ fn supervise(
         return Ok(Ok(Outcome { ending, caveats: Vec::new(), jit_logs: Vec::new() }));
     }
     let mut encoded = Vec::new();
-    exchange.rewind()?;
-    exchange.read_to_end(&mut encoded)?;
+    outcome.rewind()?;
+    outcome.read_to_end(&mut encoded)?;
     postcard::from_bytes(&encoded).map_err(io::Error::other)
 }

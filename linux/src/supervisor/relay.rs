@@ -1,14 +1,11 @@
-//! Passes the supervisor's signals on to the guest, and keeps them away from the worker itself.
+//! Passes the supervisor's signals on to the guest.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{mem, ptr};
 
 use libc::c_int;
-use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::FROM_TERMINAL;
 
@@ -22,21 +19,6 @@ const RELAYED: [c_int; 8] = [
     libc::SIGTERM,
     libc::SIGWINCH,
 ];
-
-/// The engine's faults, and job control, which stops the worker along with the supervisor.
-const LEFT_UNBLOCKED: [c_int; 8] = [
-    libc::SIGSEGV,
-    libc::SIGBUS,
-    libc::SIGILL,
-    libc::SIGFPE,
-    libc::SIGTRAP,
-    libc::SIGTSTP,
-    libc::SIGTTIN,
-    libc::SIGTTOU,
-];
-
-/// With no limit, Linux would load the worker's own libraries among the guest's addresses.
-const WORKER_STACK_BYTES: u64 = 8 << 20;
 
 static LINE: AtomicI32 = AtomicI32::new(-1);
 
@@ -81,28 +63,5 @@ extern "C" fn pass_on(signal: c_int, info: &libc::siginfo_t, _context: *mut libc
         let errno = *libc::__errno_location();
         libc::send(LINE.load(Ordering::Relaxed), (&raw const byte).cast(), 1, flags);
         *libc::__errno_location() = errno;
-    }
-}
-
-/// Makes the worker inherit `passed`, and start with a finite stack limit and its signals blocked.
-pub fn prepare_worker(command: &mut Command, passed: Vec<RawFd>) {
-    let mut stack = getrlimit(Resource::Stack);
-    stack.current = Some(stack.maximum.unwrap_or(u64::MAX).min(WORKER_STACK_BYTES));
-    // SAFETY: the closure allocates nothing, and makes only async-signal-safe calls on its own data.
-    unsafe {
-        command.pre_exec(move || {
-            for &fd in &passed {
-                libc::fcntl(fd, libc::F_SETFD, 0);
-            }
-            let mut blocked = mem::zeroed();
-            libc::sigfillset(&mut blocked);
-            for signal in LEFT_UNBLOCKED {
-                libc::sigdelset(&mut blocked, signal);
-            }
-            libc::sigprocmask(libc::SIG_SETMASK, &blocked, ptr::null_mut());
-            // If it were ignored, the worker could not learn how its processes end.
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            Ok(setrlimit(Resource::Stack, stack)?)
-        });
     }
 }

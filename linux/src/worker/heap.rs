@@ -22,7 +22,7 @@ const BIG_BLOCK: usize = 1 << 20;
 static ARENA: AtomicPtr<Dlmalloc<Unused>> = AtomicPtr::new(ptr::null_mut());
 static ARENA_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-/// The global allocator of any executable that serves as a worker. Until it does, this is the system's.
+/// The global allocator of any executable that runs guests. Outside a worker, this is the system's.
 pub struct Heap;
 
 /// Makes all later allocations shared with the processes that this one forks.
