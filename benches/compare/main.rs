@@ -6,12 +6,14 @@ mod measure;
 mod setup;
 mod suite;
 mod suites;
+mod summary;
 mod table;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::setup::Setup;
+use crate::summary::Measured;
 
 #[derive(Parser)]
 struct Options {
@@ -34,7 +36,7 @@ struct Options {
 fn main() -> Result<()> {
     let options = Options::parse();
     let setup = Setup::new()?;
-    let mut found = false;
+    let (mut found, mut measured) = (false, Vec::new());
     for (name, make) in suites::ALL {
         let wants = |workload: &str| {
             let matches = |wanted: &String| wanted == name || *wanted == format!("{name}/{workload}");
@@ -55,9 +57,12 @@ fn main() -> Result<()> {
         if options.list {
             suite.workloads.iter().for_each(|workload| println!("{name}/{}", workload.name));
         } else {
-            table::print(name, &suite, &measure::suite(&suite, &setup, options.runs)?);
+            let costs = measure::suite(&suite, &setup, options.runs)?;
+            table::print(name, &suite, &costs);
+            measured.push(Measured { name, suite, costs });
         }
     }
     ensure!(found, "no such suite, workload or runner; --list names the workloads");
+    summary::print(&measured);
     Ok(())
 }

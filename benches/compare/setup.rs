@@ -2,8 +2,9 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 pub struct Setup {
@@ -36,10 +37,7 @@ impl Setup {
     /// The program that a workload's C source compiles to.
     pub fn compiled(&self, name: &str) -> Result<String> {
         let (source, program) = (self.workload(&format!("{name}.c")), self.scratch(name));
-        let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"];
-        let status =
-            std::process::Command::new("gcc").args(flags).args([&source, "-o", &program]).status()?;
-        anyhow::ensure!(status.success(), "cannot compile {source}");
+        output_of(&["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", &source, "-o", &program])?;
         Ok(program)
     }
 
@@ -48,6 +46,14 @@ impl Setup {
         let recent = self.guest("valgrind/bin/valgrind");
         if Path::new(&recent).exists() { recent } else { "valgrind".to_owned() }
     }
+}
+
+/// Runs a tool, and gives the line that it prints.
+pub fn output_of(command: &[&str]) -> Result<String> {
+    let output = Command::new(command[0]).args(&command[1..]).stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {}", command[0]))?;
+    ensure!(output.status.success(), "{} failed", command.join(" "));
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 
 fn text(path: &Path) -> String {

@@ -18,15 +18,21 @@ pub struct Workload {
     pub command: Vec<String>,
     /// Its working directory, if it needs a particular one.
     pub folder: Option<String>,
+    /// How many runs its time is the mean of, if one is too short to measure.
+    pub repeats: Option<u32>,
 }
 
 impl Workload {
     pub fn new(name: &str, command: &[&str]) -> Self {
-        Self { name: name.to_owned(), command: owned(command), folder: None }
+        Self { name: name.to_owned(), command: owned(command), folder: None, repeats: None }
     }
 
     pub fn in_folder(self, folder: String) -> Self {
         Self { folder: Some(folder), ..self }
+    }
+
+    pub fn repeated(self, times: u32) -> Self {
+        Self { repeats: Some(times), ..self }
     }
 }
 
@@ -34,11 +40,13 @@ impl Workload {
 pub struct Runner {
     pub name: &'static str,
     pub prefix: Vec<String>,
+    /// The words before the number of instructions on its standard error, if it counts them.
+    pub total_label: Option<&'static [&'static str]>,
 }
 
 impl Runner {
     pub fn new(name: &'static str, prefix: &[&str]) -> Self {
-        Self { name, prefix: owned(prefix) }
+        Self { name, prefix: owned(prefix), total_label: None }
     }
 
     pub fn native() -> Self {
@@ -47,14 +55,17 @@ impl Runner {
 
     pub fn icount(name: &'static str, setup: &Setup, options: &[&str]) -> Self {
         let run = [env!("CARGO_BIN_EXE_icount"), "run", "-o", &setup.scratch("icount.out")];
-        Self::new(name, &[&run, options, &["--"]].concat())
+        Self { total_label: Some(&["Ir"]), ..Self::new(name, &[&run, options, &["--"]].concat()) }
     }
 
     /// Cachegrind with icount's default caches, counting Ir alone unless `options` ask for more.
     pub fn cachegrind(name: &'static str, setup: &Setup, options: &[&str]) -> Self {
         let out = format!("--cachegrind-out-file={}", setup.scratch("cachegrind.out.%p"));
         let run = [&setup.valgrind(), "--tool=cachegrind", "--cache-sim=no", &out];
-        Self::new(name, &[run.as_slice(), &CACHES, options].concat())
+        Self {
+            total_label: Some(&["I", "refs:"]),
+            ..Self::new(name, &[run.as_slice(), &CACHES, options].concat())
+        }
     }
 }
 

@@ -3,13 +3,18 @@
 use crate::measure::Cost;
 use crate::suite::Suite;
 
+/// How many times as many instructions one tool may see as another.
+const FAIR_SPREAD: f64 = 2.0;
+
 pub fn print(name: &str, suite: &Suite, costs: &[Vec<Cost>]) {
     let workloads = || suite.workloads.iter().map(|workload| workload.name.as_str());
     let runners: Vec<_> = suite.runners.iter().map(|runner| runner.name.to_owned()).collect();
     let figures = |figure: fn(&Cost) -> f64| costs.iter().map(move |row| row.iter().map(figure).collect());
+    let decimals = if suite.workloads.iter().any(|workload| workload.repeats.is_some()) { 3 } else { 2 };
     println!("\n## {name}");
-    table("CPU seconds", &runners, workloads().zip(figures(|cost| cost.cpu_seconds)), 2);
+    table("CPU seconds", &runners, workloads().zip(figures(|cost| cost.cpu_seconds)), decimals);
     table("Peak MiB", &runners, workloads().zip(figures(|cost| cost.peak_mib)), 0);
+    print_instructions(suite, costs);
 
     let column = |name| runners.iter().position(|runner| runner == name);
     let pairs: Vec<_> =
@@ -23,10 +28,35 @@ pub fn print(name: &str, suite: &Suite, costs: &[Vec<Cost>]) {
         pairs.iter().map(|&(over, under)| row[over].cpu_seconds / row[under].cpu_seconds).collect()
     };
     let rows: Vec<_> = costs.iter().map(ratios).collect();
-    let geometric_mean =
-        |pair: usize| (rows.iter().map(|row| row[pair].ln()).sum::<f64>() / rows.len() as f64).exp();
-    let means = (0..pairs.len()).map(geometric_mean).collect();
+    let means = (0..pairs.len()).map(|pair| geometric_mean(rows.iter().map(|row| row[pair]))).collect();
     table("CPU time ratio", &titles, workloads().zip(rows).chain([("geometric mean", means)]), 2);
+}
+
+/// Shows whether the tools did the same work. A program that watches the clock does more under a slower one.
+fn print_instructions(suite: &Suite, costs: &[Vec<Cost>]) {
+    let counting = suite.runners.iter().filter(|runner| runner.total_label.is_some());
+    let counting: Vec<_> = counting.map(|runner| runner.name.to_owned()).collect();
+    if counting.is_empty() {
+        return;
+    }
+    let millions = |row: &Vec<Cost>| -> Vec<f64> {
+        row.iter().filter_map(|cost| Some(cost.instructions? as f64 / 1e6)).collect()
+    };
+    let rows =
+        || suite.workloads.iter().map(|workload| workload.name.as_str()).zip(costs.iter().map(millions));
+    table("Million Ir", &counting, rows(), 1);
+    for (workload, totals) in rows() {
+        if totals.iter().any(|most| totals.iter().any(|least| *most > least * FAIR_SPREAD)) {
+            println!(
+                "\nThe runs of {workload} differ too much in instructions for their times to be compared."
+            );
+        }
+    }
+}
+
+pub fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len() as f64;
+    (ratios.map(f64::ln).sum::<f64>() / count).exp()
 }
 
 fn table<'a>(

@@ -213,7 +213,8 @@ impl LoggedStretch<'_> {
     }
 
     fn extras(&self) -> impl Iterator<Item = (usize, Event, u64)> {
-        let extra = |(count, place)| Some((place as usize >> 4, *Event::ALL.get(place as usize & 15)?, count));
+        let extra =
+            |(count, place)| Some((place as usize >> 4, *Event::ALL.get(place as usize & 15)?, count));
         self.extras.pairs().filter_map(extra)
     }
 }
@@ -279,7 +280,8 @@ mod tests {
 
     #[test]
     fn runs_read_back_as_the_stretch_that_they_stand_for() {
-        let mapping = Mapping { id: 3, start: 0, len: 0, offset: 0, shared: false, backing: Backing::Anonymous };
+        let mapping =
+            Mapping { id: 3, start: 0, len: 0, offset: 0, shared: false, backing: Backing::Anonymous };
         let (load, branch) = (Step::new(2, 2, 1, false, false), Step::new(1, 0, 0, true, false));
         let (steps, bytes) = ([load, branch, load, branch, load], [1, 2, 3, 4, 5, 6, 7, 8]);
         let (ends, extras) = ([(2, 5), (2, 1 << 40), (3, 1)], [(3, Event::Bcm, 2), (0, Event::Dr, 9)]);
@@ -295,8 +297,10 @@ mod tests {
 
         let (mut log, mut expected) = (CodeLog::default(), Vec::new());
         for round in 0..3000_u64 {
-            let (thread, since, start) = (round as u32, round % 7, round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 8);
-            let runs = Runs { thread, since, start, bytes: &bytes, steps: &steps, ends: &ends, extras: &extras };
+            let (thread, since, start) =
+                (round as u32, round % 7, round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 8);
+            let runs =
+                Runs { thread, since, start, bytes: &bytes, steps: &steps, ends: &ends, extras: &extras };
             let (bytes, instructions) = (bytes[..6].to_vec(), instructions.clone());
             let stretch = Stretch { mapping: 3, thread, since, start, thumb: false, bytes, instructions };
             log.push_runs(&mapping, &runs);

@@ -2,11 +2,13 @@
 
 mod arm;
 mod kernel;
+mod length;
 mod names;
 mod reports;
 mod speed;
 
 use anyhow::Result;
+pub use length::LONGER;
 
 use crate::setup::Setup;
 use crate::suite::Suite;
@@ -15,6 +17,8 @@ type MakeSuite = fn(&Setup) -> Result<Suite>;
 
 pub const ALL: &[(&str, MakeSuite)] = &[
     ("speed", speed::suite),
+    ("startup", length::startup),
+    ("scaling", length::scaling),
     ("calls", speed::calls),
     ("trace", speed::trace),
     ("threads", kernel::threads),

@@ -18,10 +18,6 @@ pub fn suite(setup: &Setup) -> Result<Suite> {
             Runner::icount("icount-json", setup, &["--json", &setup.scratch("profile.json")]),
         ],
         ratios: vec![("cachegrind", "icount"), ("cachegrind", "icount-json")],
-        workloads: vec![
-            Workload::new("true", &["/bin/true"]),
-            Workload::new("node", &["node", "-e", "0"]),
-            Workload::new("300MB-dwarf", &[&large]),
-        ],
+        workloads: vec![Workload::new("node", &["node", "-e", "0"]), Workload::new("300MB-dwarf", &[&large])],
     })
 }

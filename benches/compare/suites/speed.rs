@@ -1,8 +1,10 @@
 //! The native engine beside Cachegrind and Callgrind, with and without the simulations.
 
-use anyhow::Result;
+use std::fs;
 
-use crate::setup::Setup;
+use anyhow::{Context, Result};
+
+use crate::setup::{Setup, output_of};
 use crate::suite::{CACHES, Runner, SIMULATIONS, Suite, Workload};
 
 pub fn suite(setup: &Setup) -> Result<Suite> {
@@ -20,7 +22,7 @@ pub fn suite(setup: &Setup) -> Result<Suite> {
             ("icount", "native"),
             ("icount-sim", "native"),
         ],
-        workloads: workloads(setup),
+        workloads: workloads(setup)?,
     })
 }
 
@@ -41,7 +43,7 @@ pub fn calls(setup: &Setup) -> Result<Suite> {
             Runner::icount("icount-sim", setup, &["--callgrind", &ours, "--cache-sim"]),
         ],
         ratios: vec![("callgrind", "icount"), ("callgrind-sim", "icount-sim")],
-        workloads: workloads(setup),
+        workloads: basic_workloads(setup),
     })
 }
 
@@ -58,7 +60,7 @@ pub fn trace(setup: &Setup) -> Result<Suite> {
     })
 }
 
-fn workloads(setup: &Setup) -> Vec<Workload> {
+fn basic_workloads(setup: &Setup) -> Vec<Workload> {
     let octane = setup.guest("octane");
     let d8 = [&setup.guest("d8/d8"), &setup.workload("octane.js"), "--", "mandreel", "code-load"];
     vec![
@@ -66,6 +68,26 @@ fn workloads(setup: &Setup) -> Vec<Workload> {
         Workload::new("sqlite", &["sqlite3", ":memory:", ".read mixed.sql"]).in_folder(setup.workload("")),
         Workload::new("zstd", &["zstd", "-T2", "-12", "--stdout", &format!("{octane}/mandreel.js")]),
         Workload::new("python", &["/usr/bin/python3", &setup.workload("mixed.py")]),
-        Workload::new("d8", &d8).in_folder(octane),
+        Workload::new("octane", &d8).in_folder(octane),
     ]
+}
+
+fn workloads(setup: &Setup) -> Result<Vec<Workload>> {
+    let (script, classes) = (setup.workload("mixed.js"), setup.scratch("classes"));
+    output_of(&["/usr/bin/javac", "-d", &classes, &setup.workload("Mixed.java")])?;
+    // These are the programs themselves: Valgrind does not follow a wrapper, and under it a program that is
+    // started through a link does not find the libraries beside it.
+    let java = fs::canonicalize("/usr/bin/java").context("cannot find java")?;
+    let cc1 = output_of(&["gcc", "-print-prog-name=cc1"])?;
+    let rustc = output_of(&["rustc", "--print=sysroot"])? + "/bin/rustc";
+    let compiling = |name, command: &[&str]| Workload::new(name, command).in_folder(setup.workload(""));
+    let mut workloads = basic_workloads(setup);
+    workloads.extend([
+        Workload::new("d8", &[&setup.guest("d8/d8"), &script]),
+        Workload::new("node", &["node", &script]),
+        Workload::new("java", &[&java.to_string_lossy(), "-cp", &classes, "Mixed"]),
+        compiling("cc1", &[&cc1, "-quiet", "-O2", "-nostdinc", "compiled.c", "-o", "-"]),
+        compiling("rustc", &[&rustc, "-O", "--crate-type=lib", "--emit=asm", "-o", "-", "compiled.rs"]),
+    ]);
+    Ok(workloads)
 }
