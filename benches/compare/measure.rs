@@ -69,6 +69,7 @@ fn run(wrapper: &[&str], runner: &Runner, workload: &Workload, setup: &Setup) ->
         .current_dir(workload.folder.clone().unwrap_or_else(|| setup.scratch("")))
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
+        .envs(workload.valgrind_options.map(|options| ("VALGRIND_OPTS", options)))
         .stdin(Stdio::null())
         .output()
         .with_context(|| format!("cannot start {}; scripts/bench installs what is needed", words[0]))?;

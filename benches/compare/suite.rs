@@ -20,15 +20,27 @@ pub struct Workload {
     pub folder: Option<String>,
     /// How many runs its time is the mean of, if one is too short to measure.
     pub repeats: Option<u32>,
+    /// What Valgrind needs to run it correctly.
+    pub valgrind_options: Option<&'static str>,
 }
 
 impl Workload {
     pub fn new(name: &str, command: &[&str]) -> Self {
-        Self { name: name.to_owned(), command: owned(command), folder: None, repeats: None }
+        Self {
+            name: name.to_owned(),
+            command: owned(command),
+            folder: None,
+            repeats: None,
+            valgrind_options: None,
+        }
     }
 
     pub fn in_folder(self, folder: String) -> Self {
         Self { folder: Some(folder), ..self }
+    }
+
+    pub fn with_valgrind_options(self, options: &'static str) -> Self {
+        Self { valgrind_options: Some(options), ..self }
     }
 
     pub fn repeated(self, times: u32) -> Self {

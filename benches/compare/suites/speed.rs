@@ -7,13 +7,18 @@ use anyhow::{Context, Result};
 use crate::setup::{Setup, output_of};
 use crate::suite::{CACHES, Runner, SIMULATIONS, Suite, Workload};
 
+/// Without it Valgrind starves a JIT's compiler threads, and java runs four times as many instructions.
+const FAIR: &str = "--fair-sched=yes";
+/// HotSpot's code goes on after a fault, so there Valgrind must keep all registers up to date.
+const PRECISE: &str = "--px-default=allregs-at-mem-access";
+
 pub fn suite(setup: &Setup) -> Result<Suite> {
     Ok(Suite {
         runners: vec![
             Runner::native(),
-            Runner::cachegrind("cachegrind", setup, &[]),
+            Runner::cachegrind("cachegrind", setup, &[FAIR]),
             Runner::icount("icount", setup, &[]),
-            Runner::cachegrind("cachegrind-sim", setup, &SIMULATIONS),
+            Runner::cachegrind("cachegrind-sim", setup, &[&[FAIR][..], &SIMULATIONS].concat()),
             Runner::icount("icount-sim", setup, &SIMULATIONS),
         ],
         ratios: vec![
@@ -85,7 +90,8 @@ fn workloads(setup: &Setup) -> Result<Vec<Workload>> {
     workloads.extend([
         Workload::new("d8", &[&setup.guest("d8/d8"), &script]),
         Workload::new("node", &["node", &script]),
-        Workload::new("java", &[&java.to_string_lossy(), "-cp", &classes, "Mixed"]),
+        Workload::new("java", &[&java.to_string_lossy(), "-cp", &classes, "Mixed"])
+            .with_valgrind_options(PRECISE),
         compiling("cc1", &[&cc1, "-quiet", "-O2", "-nostdinc", "compiled.c", "-o", "-"]),
         compiling("rustc", &[&rustc, "-O", "--crate-type=lib", "--emit=asm", "-o", "-", "compiled.rs"]),
     ]);
