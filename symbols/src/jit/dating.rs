@@ -7,7 +7,7 @@
 
 use std::hash::BuildHasher;
 
-use recording::{Mapping, Stretch};
+use recording::{CodeLog, Mapping, Stretch};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Entry;
@@ -36,6 +36,7 @@ const BOTH: usize = 3;
 pub struct Dating<'e> {
     /// In order of time.
     entries: Vec<&'e Entry>,
+    /// Those that have entries.
     mappings: FxHashSet<u32>,
     /// Indexes of entries, by mapping and part of it. `None` is for those that would fill too many.
     buckets: FxHashMap<(u32, Option<u64>), Vec<u32>>,
@@ -60,18 +61,9 @@ impl<'e> Dating<'e> {
         if last - first < MOST_BUCKETS { (first..=last).map(Some).for_each(add_to) } else { add_to(None) }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
-    /// Whether any entry lies in this mapping.
-    pub fn covers(&self, mapping: u32) -> bool {
-        self.mappings.contains(&mapping)
-    }
-
     /// The neighbours of the code at `address` that first ran at `since`, and the address where they may change.
     pub fn neighbours(&self, mapping: u32, since: u64, address: u64) -> (Neighbours, u64) {
-        if !self.covers(mapping) {
+        if !self.mappings.contains(&mapping) {
             return (Neighbours::default(), u64::MAX);
         }
         let mut found = Neighbours::default();
@@ -93,8 +85,21 @@ impl<'e> Dating<'e> {
         (found, until)
     }
 
-    /// Takes note of what ran. Every stretch must come here before any goes to [`Dating::entry_for`].
-    pub fn observe(&mut self, stretch: &Stretch) {
+    /// Takes note of what ran. This comes after the last [`Dating::add`], and before any [`Dating::entry_for`].
+    pub fn observe(&mut self, code: &CodeLog) {
+        if self.entries.is_empty() {
+            return;
+        }
+        let mut stretch = Stretch::default();
+        for logged in code.stretches() {
+            if self.mappings.contains(&logged.mapping) {
+                logged.expand(&mut stretch);
+                self.observe_stretch(&stretch);
+            }
+        }
+    }
+
+    fn observe_stretch(&mut self, stretch: &Stretch) {
         let (mut neighbours, mut until) = (Neighbours::default(), 0);
         for (address, instruction) in stretch.located().filter(|(_, it)| !it.counts.is_zero()) {
             if address >= until {

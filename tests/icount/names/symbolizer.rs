@@ -63,6 +63,28 @@ fn cpp_from_gcc_and_clang() {
     }
 }
 
+/// Each linker leaves the line sequences of the copies that it drops in a way of its own.
+#[test]
+fn units_that_share_code() {
+    let folder = scratch();
+    tool(folder.path(), "g++ -O1 -g -ffunction-sections -c @templates.cpp");
+    for linker in ["g++", "clang++-14 -fuse-ld=lld-14"] {
+        tool(
+            folder.path(),
+            &format!("{linker} -Wl,--gc-sections,-z,muldefs templates.o templates.o -o twice"),
+        );
+        assert_agrees(&Guest::installed(folder.path().join("twice")));
+    }
+}
+
+/// Only a full profile, which the others here check, is named instruction by instruction.
+#[test]
+fn a_cachegrind_file_is_the_same_with_or_without_a_full_profile() {
+    let guest = Fixture::new("names/templates.cpp").build();
+    let options = ["--cache-sim", "--branch-sim"];
+    guest.counted(&options).profile.assert_same_counts(&Full::of(&guest, &options).counted.profile);
+}
+
 #[test]
 fn rust_without_hashes() {
     let names = assert_agrees(&Guest::build("names/generics.rs"));
