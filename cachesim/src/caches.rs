@@ -19,7 +19,8 @@ impl Outcome {
     }
 }
 
-struct Cache {
+/// One level. It starts cold.
+pub struct Cache {
     /// Each set's line numbers, most recently used first.
     lines: Vec<u64>,
     ways: usize,
@@ -28,7 +29,7 @@ struct Cache {
 }
 
 impl Cache {
-    fn new(geometry: Geometry) -> Self {
+    pub fn new(geometry: Geometry) -> Self {
         Self {
             lines: vec![0; (geometry.sets() * geometry.ways()) as usize],
             ways: geometry.ways() as usize,
@@ -50,8 +51,9 @@ impl Cache {
         true
     }
 
+    /// Touches the one or two lines that hold the bytes.
     #[inline]
-    fn misses(&mut self, address: u64, size: u32) -> bool {
+    pub fn misses(&mut self, address: u64, size: u32) -> bool {
         let first = address >> self.line_bits;
         let last = address.wrapping_add(u64::from(size) - 1) >> self.line_bits;
         self.misses_line(first) | (last != first && self.misses_line(last))

@@ -9,6 +9,6 @@ mod events;
 mod geometry;
 
 pub use branches::{CONDITIONAL_HISTORY_BITS, INDIRECT_ENTRIES, Predictors};
-pub use caches::{Caches, Outcome};
+pub use caches::{Cache, Caches, Outcome};
 pub use events::{Counts, Event};
 pub use geometry::{CacheSetup, Geometry, GeometryError};

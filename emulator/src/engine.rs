@@ -62,6 +62,8 @@ pub struct EngineConfig {
 pub struct Tuning {
     pub no_chaining: bool,
     pub code_cache_bytes: Option<u32>,
+    /// How often code runs before it is translated a second time.
+    pub hot_after: Option<u32>,
 }
 
 impl EngineConfig {

@@ -14,6 +14,7 @@ state: .skip 20*8
 faults: .skip 8
 state_end:
 resume: .skip 8
+rounds_left: .skip 8
 line: .skip 512
 handler_stack: .skip 65536
   .data
@@ -22,7 +23,9 @@ noise: .quad 0x9e3779b97f4a7c15
 action: .quad handler, 0x0c000004, restorer, 0
 alternate: .quad handler_stack, 0, 65536
 
-.macro BEGIN_CASE
+.macro BEGIN_CASE rounds
+  movq $\rounds,rounds_left(%rip)
+9:
   lea handler_stack+65536(%rip),%rsp
   call scramble
   lea data(%rip),%rsp
@@ -42,6 +45,8 @@ alternate: .quad handler_stack, 0, 65536
   .endr
   lea handler_stack+65536(%rip),%rsp
   call report
+  decq rounds_left(%rip)
+  jnz 9b
 .endm
 
 .macro KERNEL number

@@ -93,6 +93,8 @@ pub struct GuestArgs {
     no_chaining: bool,
     #[arg(long, hide = true, value_name = "BYTES")]
     code_cache: Option<u32>,
+    #[arg(long, hide = true, value_name = "RUNS", value_parser = value_parser!(u32).range(1..))]
+    hot_after: Option<u32>,
     /// The program and its arguments. Options end where it begins
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -148,7 +150,11 @@ impl GuestArgs {
                 cpu: self.cpu,
                 cpus: self.cpus,
                 simulations: self.simulations(),
-                tuning: Tuning { no_chaining: self.no_chaining, code_cache_bytes: self.code_cache },
+                tuning: Tuning {
+                    no_chaining: self.no_chaining,
+                    code_cache_bytes: self.code_cache,
+                    hot_after: self.hot_after,
+                },
             },
             seed: self.seed,
             slice: self.slice,

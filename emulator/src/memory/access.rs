@@ -1,7 +1,7 @@
 //! Reads and writes guest memory on the kernel's behalf, checking every pointer against the map.
 #![allow(unsafe_code)]
 
-use super::{Memory, Protection, host};
+use super::{Memory, Protection, Region, host};
 use crate::GuestAddr;
 
 /// The guest passed a pointer that it may not use in this way: `EFAULT`.
@@ -68,6 +68,19 @@ impl Memory {
         // SAFETY: the map says that these bytes are mapped and readable on the host. No guest runs while
         // `self` is borrowed, and changing the map needs `&mut self`.
         Ok(unsafe { std::slice::from_raw_parts(start.0 as *const u8, len) })
+    }
+
+    /// Up to `len` executable bytes at `start`, with the region that they begin in and where that ends.
+    pub fn code_at(&self, start: GuestAddr, len: usize) -> Option<(&[u8], &Region, GuestAddr)> {
+        let (range, region) = self.regions.get_key_value(&start)?;
+        let end = start + len as u64;
+        let is_all_there = end <= range.end
+            && region.protection.contains(Protection::EXECUTE)
+            && !region.may_pass_end_of_file(end);
+        let len = if is_all_there { len } else { self.accessible_len(start, len, Protection::EXECUTE) };
+        // SAFETY: as for `readable`.
+        (len > 0)
+            .then(|| (unsafe { std::slice::from_raw_parts(start.0 as *const u8, len) }, region, range.end))
     }
 
     #[inline]

@@ -5,14 +5,12 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use cachesim::CacheSetup;
-
 use super::assembler::{Assembler, HostAddr};
 use super::context::{Context, HostSignal, field};
 use super::gates::Gates;
-use super::layout::{CALL_LOG_ENTRIES, HUGE_PAGE, Layout, TABLE_ENTRIES};
-use super::pages::Pages;
-use crate::EngineError;
+use super::layout::{CodeOffset, LOOKUP_ENTRIES, Layout, PLANE_SLOTS, RETURN_ENTRIES};
+use super::pages::{Pages, WORTH_HUGE_PAGE, populating_step};
+use crate::{EngineError, GuestAddr, PAGE_SIZE};
 
 const FAULT_SIGNALS: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
@@ -32,20 +30,18 @@ pub struct Arena {
 }
 
 impl Arena {
-    pub fn new(area_bytes: usize, caches: Option<&CacheSetup>) -> Result<Self, EngineError> {
-        let pages = Pages::new(Layout::bytes_needed(area_bytes, caches))?;
-        let layout = Layout::new(pages.address(), area_bytes, caches);
-        let mut code = Assembler::default();
-        code.restart(layout.gates);
+    pub fn new(area_bytes: usize) -> Result<Self, EngineError> {
+        let pages = Pages::new(Layout::bytes_needed(area_bytes))?;
+        let layout = Layout::new(pages.address(), area_bytes);
+        let mut code = Assembler::new(layout.gates);
         let gates = Gates::assemble(&mut code, &layout);
         let mut arena = Self { pages, signal_stack: Pages::new(SIGNAL_STACK_BYTES)?, layout, gates };
-        arena.pages.make_executable(arena.offsets(&(arena.layout.gates..arena.layout.cold.end)))?;
+        arena.pages.make_executable(arena.offsets(&arena.layout.code()))?;
         arena.pages.guard(arena.offsets(&arena.layout.guard))?;
-        // Small programs never get this far into the area, and large ones run short of TLB entries.
-        let hot = arena.offsets(&arena.layout.hot);
-        arena.pages.prefer_huge((hot.start + HUGE_PAGE).min(hot.end)..hot.end, true);
         arena.install(&code);
-        arena.context().d1_rows = arena.layout.caches.map_or(0, |caches| caches.d1.start.0);
+        arena.pages.populate(
+            arena.offsets(&(arena.layout.lookup_table..arena.layout.lookup_table.plus(LOOKUP_ENTRIES * 8))),
+        );
         arena.reset_tables();
         arena.catch_faults()?;
         Ok(arena)
@@ -70,40 +66,77 @@ impl Arena {
     }
 
     pub fn install(&mut self, code: &Assembler) {
-        self.write(code.origin(), code.bytes());
+        let written = self.offsets(&(code.origin()..code.here()));
+        let step = populating_step(written.start - self.offset(code.area_start()));
+        let next_step = written.start.next_multiple_of(step);
+        if written.end > next_step && step > PAGE_SIZE as usize {
+            self.pages.populate(next_step..next_step + step);
+        }
+        self.pages.bytes(written).copy_from_slice(code.bytes());
     }
 
     pub fn lookup_table(&mut self) -> &mut [u64] {
-        self.pages.words(self.offset(self.layout.lookup_table), TABLE_ENTRIES)
+        self.pages.words(self.offset(self.layout.lookup_table), LOOKUP_ENTRIES)
     }
 
-    pub fn call_log(&mut self) -> &mut [[u64; 2]] {
-        self.pages.words(self.offset(self.layout.call_log), CALL_LOG_ENTRIES * 2).as_chunks_mut().0
+    /// Where an indirect branch of a trace has gone the last four times, if that is one place.
+    pub fn steady_target(&mut self, history: CodeOffset) -> Option<GuestAddr> {
+        let &mut [latest, low_bits] =
+            self.pages.words(self.offset(self.layout.target_histories) + history.0 as usize, 2)
+        else {
+            return None;
+        };
+        (low_bits == low_bits.rotate_left(16)).then_some(GuestAddr(latest))
+    }
+
+    /// All the planes of the log. The guard page lies among them.
+    pub fn log(&mut self) -> &mut [u64] {
+        self.pages.words(self.offset(self.layout.log), 3 * PLANE_SLOTS)
+    }
+
+    /// `range` is the part of a code area that has been written.
+    pub fn use_huge_pages(&mut self, range: Range<HostAddr>) {
+        let range = self.offsets(&range);
+        if range.len() >= WORTH_HUGE_PAGE {
+            self.pages.make_huge(range);
+        }
     }
 
     /// Forgets every address of translated code.
     pub fn reset_tables(&mut self) {
         let Gates { lookup_missed, return_missed, .. } = self.gates;
         self.lookup_table().fill(lookup_missed.0);
-        self.pages.words(self.offset(self.layout.return_table), TABLE_ENTRIES).fill(return_missed.0);
+        self.pages.words(self.offset(self.layout.return_table), RETURN_ENTRIES).fill(return_missed.0);
     }
 
     /// Gives the translated code's memory back, after which none of it may run.
     pub fn release_code(&mut self) {
-        self.pages.release(self.offsets(&(self.layout.hot.start..self.layout.cold.end)));
+        self.pages.release(self.offsets(&(self.layout.traces.main.start..self.layout.code().end)));
     }
 
     /// Runs generated code from the context's `entry` until it leaves or faults.
+    ///
+    /// It goes in and comes out by jumps, so that the host's return predictor still holds the guest's calls.
+    #[inline(always)]
     pub fn enter(&mut self) {
         self.context().signal.number = 0;
         // SAFETY: the gate follows the C calling convention. The code behind it writes only the arena, the
         // counters and guest memory, unless the guest itself goes astray: icount is no sandbox.
-        unsafe { std::mem::transmute::<u64, extern "C" fn()>(self.gates.enter.0)() }
+        unsafe {
+            std::arch::asm!(
+                "lea rax, [rip + 2f]",
+                "push rax",
+                "jmp rdi",
+                "2:",
+                in("rdi") self.gates.enter.0,
+                clobber_abi("C"),
+            );
+        }
     }
 
     fn catch_faults(&self) -> Result<(), EngineError> {
         CODE_START.store(self.layout.gates.0, Relaxed);
-        CODE_END.store(self.layout.cold.end.0, Relaxed);
+        CODE_END.store(self.layout.code().end.0, Relaxed);
         LEAVE_GATE.store(self.gates.leave.0, Relaxed);
         SIGNAL_FIELD.store(field!(self.layout, signal).0, Relaxed);
         let ss_sp = self.signal_stack.address().0 as *mut c_void;

@@ -101,18 +101,8 @@ pub enum Width {
 #[derive(Clone, Copy, Debug)]
 pub enum Alu {
     Add = 0,
-    Adc = 2,
-    Sbb = 3,
     And = 4,
-    Sub = 5,
-    Xor = 6,
     Cmp = 7,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Shift {
-    Left = 4,
-    RightSigned = 7,
 }
 
 /// A condition code, as in the encoding.
@@ -121,10 +111,9 @@ pub struct Condition(pub u8);
 
 impl Condition {
     pub const OVERFLOW: Self = Self(0);
-    pub const BELOW: Self = Self(2);
     pub const EQUAL: Self = Self(4);
     pub const NOT_EQUAL: Self = Self(5);
-    pub const ABOVE: Self = Self(7);
+    pub const NOT_SIGN: Self = Self(9);
 
     pub fn inverted(self) -> Self {
         Self(self.0 ^ 1)
@@ -159,30 +148,44 @@ pub struct Forward {
 }
 
 pub const JUMP_BYTES: usize = 5;
+pub const JUMP: u8 = 0xe9;
+pub const CALL: u8 = 0xe8;
+/// The first five bytes of a `nop` of eight, whose last three may be anything.
+pub const NOP_OVER_THREE: [u8; JUMP_BYTES] = [0x0f, 0x1f, 0x84, 0, 0];
+/// Room for any fragment's code, and then for a whole vector.
+const BUFFER_BYTES: usize = (1 << 16) + 16;
 
-/// The bytes of a `jmp` at `from`, or a `nop` of the same length if `to` comes straight after it.
-pub fn jump_bytes(from: HostAddr, to: HostAddr) -> [u8; JUMP_BYTES] {
-    match relative(from.plus(JUMP_BYTES), to) {
-        [0, 0, 0, 0] => [0x0f, 0x1f, 0x44, 0, 0],
-        [a, b, c, d] => [0xe9, a, b, c, d],
-    }
+/// The bytes of a `jmp` or `call` at `from`.
+pub fn branch_bytes(opcode: u8, from: HostAddr, to: HostAddr) -> [u8; JUMP_BYTES] {
+    let [a, b, c, d] = relative(from.plus(JUMP_BYTES), to);
+    [opcode, a, b, c, d]
 }
 
-pub fn relative(instruction_end: HostAddr, to: HostAddr) -> [u8; 4] {
+fn relative(instruction_end: HostAddr, to: HostAddr) -> [u8; 4] {
     (to.0.wrapping_sub(instruction_end.0) as i32).to_le_bytes()
 }
 
 /// Code that will be copied to `origin`.
-#[derive(Default)]
 pub struct Assembler {
+    area_start: HostAddr,
     origin: HostAddr,
-    bytes: Vec<u8>,
+    buffer: Box<[u8; BUFFER_BYTES]>,
+    len: u16,
 }
 
 impl Assembler {
-    pub fn restart(&mut self, origin: HostAddr) {
-        self.origin = origin;
-        self.bytes.clear();
+    pub fn new(origin: HostAddr) -> Self {
+        let buffer = vec![0; BUFFER_BYTES].try_into().expect("the lengths are the same");
+        Self { area_start: origin, origin, buffer, len: 0 }
+    }
+
+    /// Goes on after the code so far, which has been copied.
+    pub fn move_on(&mut self) {
+        (self.origin, self.len) = (self.here(), 0);
+    }
+
+    pub fn area_start(&self) -> HostAddr {
+        self.area_start
     }
 
     pub fn origin(&self) -> HostAddr {
@@ -190,27 +193,42 @@ impl Assembler {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.buffer[..self.len.into()]
     }
 
+    #[inline(always)]
     pub fn here(&self) -> HostAddr {
-        self.origin.plus(self.bytes.len())
+        self.origin.plus(self.len.into())
     }
 
+    #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
+        self.buffer[self.len.into()..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len() as u16;
+    }
+
+    /// Copying all of `bytes` is faster than copying the first `len`.
+    #[inline(always)]
+    pub fn raw_part<const N: usize>(&mut self, bytes: &[u8; N], len: u8) {
+        self.buffer[self.len.into()..][..N].copy_from_slice(bytes);
+        self.len += u16::from(len);
+    }
+
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.raw(&[byte]);
     }
 
     /// Any instruction with a ModRM byte. `register` is a register's number or the opcode's extension.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&mut self, width: Width, opcode: &[u8], register: u8, operand: Operand, immediate: &[u8]) {
         self.address_prefixes(operand);
         if width == Width::Word {
-            self.bytes.push(0x66);
+            self.byte(0x66);
         }
         let rex = u8::from(width == Width::Qword) << 3 | extension_bits(register, operand);
         if rex != 0 {
-            self.bytes.push(0x40 | rex);
+            self.byte(0x40 | rex);
         }
         self.raw(opcode);
         self.operands(register, operand, immediate);
@@ -231,25 +249,25 @@ impl Assembler {
         self.operands(register, operand, immediate);
     }
 
-    #[inline]
+    #[inline(always)]
     fn address_prefixes(&mut self, operand: Operand) {
         if let Operand::Mem(memory) = operand {
             if memory.behind_gs {
-                self.bytes.push(0x65);
+                self.byte(0x65);
             }
             if memory.narrow {
-                self.bytes.push(0x67);
+                self.byte(0x67);
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn operands(&mut self, register: u8, operand: Operand, immediate: &[u8]) {
         let register = (register & 7) << 3;
         match operand {
-            Operand::Reg(other) => self.bytes.push(0xc0 | register | other.0 & 7),
+            Operand::Reg(other) => self.byte(0xc0 | register | other.0 & 7),
             Operand::Host(address) => {
-                self.bytes.push(register | 5);
+                self.byte(register | 5);
                 self.raw(&relative(self.here().plus(4 + immediate.len()), address));
             }
             Operand::Mem(Mem { base, index, displacement, .. }) => {
@@ -267,19 +285,21 @@ impl Assembler {
                         (scale.ilog2() as u8) << 6 | (index.0 & 7) << 3 | base_bits,
                     ]);
                 } else {
-                    self.bytes.push(mode | register | base_bits);
+                    self.byte(mode | register | base_bits);
                 }
-                self.raw(&displacement.to_le_bytes()[..displacement_len]);
+                self.raw_part(&displacement.to_le_bytes(), displacement_len);
             }
         }
         self.raw(immediate);
     }
 
+    #[inline(always)]
     pub fn load(&mut self, to: Reg, from: impl Into<Operand>) {
         self.load_sized(Width::Qword, to, from);
     }
 
     /// A `Word` leaves the rest of the register as it is.
+    #[inline(always)]
     pub fn load_sized(&mut self, width: Width, to: Reg, from: impl Into<Operand>) {
         self.encode(width, &[0x8b], to.0, from.into(), &[]);
     }
@@ -298,20 +318,24 @@ impl Assembler {
         self.encode(Width::Qword, opcode, to.0, from.into(), &[]);
     }
 
+    #[inline(always)]
     pub fn store(&mut self, to: impl Into<Operand>, from: Reg) {
         self.store_sized(Width::Qword, to, from);
     }
 
+    #[inline(always)]
     pub fn store_sized(&mut self, width: Width, to: impl Into<Operand>, from: Reg) {
         self.encode(width, &[if width == Width::Byte { 0x88 } else { 0x89 }], from.0, to.into(), &[]);
     }
 
+    #[inline(always)]
     pub fn store_value(&mut self, width: Width, to: impl Into<Operand>, value: i32) {
         let len = if width == Width::Word { 2 } else { 4 };
         self.encode(width, &[0xc7], 0, to.into(), &value.to_le_bytes()[..len]);
     }
 
     /// Leaves the flags alone.
+    #[inline(always)]
     pub fn set(&mut self, to: Reg, value: u64) {
         if let Ok(value) = u32::try_from(value) {
             self.short_form(0xb8, to);
@@ -324,13 +348,9 @@ impl Assembler {
         }
     }
 
+    #[inline(always)]
     pub fn lea(&mut self, to: Reg, address: impl Into<Operand>) {
         self.encode(Width::Qword, &[0x8d], to.0, address.into(), &[]);
-    }
-
-    /// `register = register OP operand`.
-    pub fn alu(&mut self, operation: Alu, register: Reg, operand: impl Into<Operand>) {
-        self.encode(Width::Qword, &[(operation as u8) << 3 | 3], register.0, operand.into(), &[]);
     }
 
     /// `operand = operand OP register`.
@@ -352,27 +372,24 @@ impl Assembler {
         self.encode(Width::Dword, &[0xf7], 0, operand.into(), &mask.to_le_bytes());
     }
 
-    pub fn increment(&mut self, operand: impl Into<Operand>) {
-        self.encode(Width::Qword, &[0xff], 0, operand.into(), &[]);
-    }
-
     /// Leaves the flags alone.
     pub fn not(&mut self, register: Reg) {
         self.encode(Width::Qword, &[0xf7], 2, register.into(), &[]);
     }
 
-    pub fn shift(&mut self, shift: Shift, register: Reg, bits: u32) {
-        self.encode(Width::Qword, &[0xc1], shift as u8, register.into(), &[bits as u8]);
+    pub fn shift_right_signed(&mut self, register: Reg, bits: u8) {
+        self.encode(Width::Qword, &[0xc1], 7, register.into(), &[bits]);
     }
 
     /// `rorx`, which leaves the flags alone.
+    #[inline(always)]
     pub fn rotate_right(&mut self, to: Reg, from: Reg, bits: u32) {
         self.raw(&[0xc4, !extension_bits(to.0, from.into()) << 5 | 3, 0xfb, 0xf0]);
         self.operands(to.0, from.into(), &[bits as u8]);
     }
 
     pub fn count_ones(&mut self, to: Reg, from: impl Into<Operand>) {
-        self.bytes.push(0xf3);
+        self.byte(0xf3);
         self.encode(Width::Qword, &[0x0f, 0xb8], to.0, from.into(), &[]);
     }
 
@@ -380,13 +397,15 @@ impl Assembler {
         self.encode(Width::Byte, &[0x0f, 0x90 | condition.0], 0, to.into(), &[]);
     }
 
+    #[inline(always)]
     fn short_form(&mut self, opcode: u8, register: Reg) {
         if register.0 >= 8 {
-            self.bytes.push(0x41);
+            self.byte(0x41);
         }
-        self.bytes.push(opcode | register.0 & 7);
+        self.byte(opcode | register.0 & 7);
     }
 
+    #[inline(always)]
     pub fn push(&mut self, operand: impl Into<Operand>) {
         match operand.into() {
             Operand::Reg(register) => self.short_form(0x50, register),
@@ -398,7 +417,7 @@ impl Assembler {
         if let Ok(small) = i8::try_from(value) {
             self.raw(&[0x6a, small as u8]);
         } else {
-            self.bytes.push(0x68);
+            self.byte(0x68);
             self.raw(&value.to_le_bytes());
         }
     }
@@ -410,19 +429,23 @@ impl Assembler {
         }
     }
 
+    #[inline(always)]
     fn branch(&mut self, opcode: &[u8], to: HostAddr) {
         self.raw(opcode);
         self.raw(&relative(self.here().plus(4), to));
     }
 
+    #[inline(always)]
     pub fn jump(&mut self, to: HostAddr) {
-        self.branch(&[0xe9], to);
+        self.branch(&[JUMP], to);
     }
 
+    #[inline(always)]
     pub fn call(&mut self, to: HostAddr) {
-        self.branch(&[0xe8], to);
+        self.branch(&[CALL], to);
     }
 
+    #[inline(always)]
     pub fn jump_if(&mut self, condition: Condition, to: HostAddr) {
         self.branch(&[0x0f, 0x80 | condition.0], to);
     }
@@ -432,36 +455,42 @@ impl Assembler {
     }
 
     pub fn ret(&mut self) {
-        self.bytes.push(0xc3);
+        self.byte(0xc3);
     }
 
     pub fn skip(&mut self) -> Forward {
         self.jump(self.here());
-        Forward { end: self.bytes.len(), is_short: false }
+        Forward { end: self.len.into(), is_short: false }
+    }
+
+    pub fn skip_by_call(&mut self) -> Forward {
+        self.call(self.here());
+        Forward { end: self.len.into(), is_short: false }
     }
 
     pub fn skip_if(&mut self, condition: Condition) -> Forward {
         self.jump_if(condition, self.here());
-        Forward { end: self.bytes.len(), is_short: false }
+        Forward { end: self.len.into(), is_short: false }
     }
 
     /// A jump with an 8-bit displacement, given the bytes that come before that.
+    #[inline(always)]
     pub fn short_skip(&mut self, opcode: &[u8]) -> Forward {
         self.raw(opcode);
-        self.bytes.push(0);
-        Forward { end: self.bytes.len(), is_short: true }
+        self.byte(0);
+        Forward { end: self.len.into(), is_short: true }
     }
 
     pub fn land(&mut self, jump: Forward) {
-        let distance = self.bytes.len() - jump.end;
+        let distance = usize::from(self.len) - jump.end;
         let len = if jump.is_short { 1 } else { 4 };
         assert!(!jump.is_short || distance < 128, "a short jump skips only a few instructions");
-        self.bytes[jump.end - len..jump.end].copy_from_slice(&distance.to_le_bytes()[..len]);
+        self.buffer[jump.end - len..jump.end].copy_from_slice(&distance.to_le_bytes()[..len]);
     }
 }
 
 /// The R, X and B bits of a REX or VEX prefix.
-#[inline]
+#[inline(always)]
 fn extension_bits(register: u8, operand: Operand) -> u8 {
     let (index, base) = match operand {
         Operand::Reg(other) => (0, other.0),

@@ -1,81 +1,92 @@
-//! Finds, links and invalidates traces.
-
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use recording::Simulations;
-use rustc_hash::FxHashMap;
+//! Finds or makes the fragment for an address, and links the exit that led there.
 
 use super::arena::Arena;
-use super::assembler::{HostAddr, JUMP_BYTES, jump_bytes, relative};
+use super::assembler::HostAddr;
 use super::busy_pages::BusyPages;
-use super::call_log;
-use super::counters::MOST_COUNTERS;
-use super::layout::{LOOKUP_ROTATION, TABLE_ENTRIES};
-use super::records::{Exit, ExitId, Records, TraceId, Validity};
-use super::translate::{Door, MOST_COUNTERS_IN_TRACE, Selector, Translator};
+use super::code_pages::CodePages;
+use super::layout::{LOOKUP_ENTRIES, LOOKUP_ROTATION};
+use super::links::{divert, is_linkable, link};
+use super::mode::Mode;
+use super::records::{ExitId, FragmentId, MOST_EXITS, MOST_PROBES, Records, Segment, Validity};
+use super::replay::{self, Simulator};
+use super::translate::{Door, MOST_IN_FRAGMENT, Route, Selector, Target, Translator};
 use crate::calls::CallTracker;
-use crate::{CodeChange, EngineError, GUEST_END, GuestAddr, Memory, PAGE_SIZE, Protection, Stop};
+use crate::{EngineError, GUEST_END, GuestAddr, Memory, Stop, Turn};
 
-/// How control came to leave generated code for an address, and so what can be linked to its trace.
+/// Starting over is worth it once this many steps are stale, and more than are not.
+const MOST_STALE_STEPS: usize = 200_000;
+
+/// How control came to leave generated code for an address, and so what can be linked to its fragment.
 #[derive(Clone, Copy, Debug)]
 pub enum Arrival {
     Dispatched,
     Exit(ExitId),
     Indirect,
+    /// The instruction is about to write to a page of code, which no path may have protected again.
+    BeforeWrite,
 }
 
 pub struct CodeCache {
     pub arena: Arena,
     pub records: Records,
     pub selector: Selector,
+    pub simulator: Simulator,
+    pub pages: CodePages,
     pub busy_pages: BusyPages,
     pub calls: Option<CallTracker>,
+    /// The steps of the fragments that are not valid.
+    pub stale_steps: usize,
+    pub chains: bool,
     translator: Translator,
-    chains: bool,
-    /// The traces that are not dead.
-    by_address: FxHashMap<GuestAddr, TraceId>,
-    by_page: BTreeMap<GuestAddr, Vec<TraceId>>,
-    call_doors: FxHashMap<GuestAddr, HostAddr>,
 }
 
-fn pages(range: &Range<GuestAddr>) -> impl Iterator<Item = GuestAddr> + use<> {
-    (range.start.page_start().0..range.end.0).step_by(PAGE_SIZE as usize).map(GuestAddr)
+fn lookup_index(address: GuestAddr) -> usize {
+    (address.0 >> LOOKUP_ROTATION) as usize % LOOKUP_ENTRIES
 }
 
 impl CodeCache {
-    pub fn new(arena: Arena, simulations: Simulations, chains: bool) -> Self {
+    pub fn new(arena: Arena, mode: Mode, chains: bool) -> Self {
         Self {
-            translator: Translator::new(&arena.layout, simulations, false),
-            calls: None,
+            translator: Translator::new(&arena.layout, mode),
             arena,
             records: Records::default(),
             selector: Selector::default(),
+            simulator: Simulator::new(mode.simulations.caches),
+            pages: CodePages::default(),
             busy_pages: BusyPages::default(),
+            calls: None,
+            stale_steps: 0,
             chains,
-            by_address: FxHashMap::default(),
-            by_page: BTreeMap::new(),
-            call_doors: FxHashMap::default(),
         }
     }
 
-    pub fn keeps_flags_in_slot(&self) -> bool {
-        self.translator.keeps_flags_in_slot()
+    pub fn mode(&self) -> Mode {
+        self.translator.mode
     }
 
     pub fn is_full(&self) -> bool {
         !self.translator.has_room(&self.arena.layout)
-            || self.records.counters.len() + MOST_COUNTERS_IN_TRACE > MOST_COUNTERS
+            || self.records.exits.len() + MOST_IN_FRAGMENT > MOST_EXITS
+            || self.records.probes.len() + MOST_IN_FRAGMENT > MOST_PROBES
+            || self.simulator.is_out_of_codes()
+            || self.stale_steps > MOST_STALE_STEPS.max(self.records.steps.len() / 2)
     }
 
-    /// Forgets every trace. Their counters must have been drained.
-    pub fn clear(&mut self, simulations: Simulations) {
-        self.translator = Translator::new(&self.arena.layout, simulations, self.calls.is_some());
+    /// Forgets every fragment. Their counters must have been drained.
+    pub fn clear(&mut self, mode: Mode) {
+        self.translator = Translator::new(&self.arena.layout, mode);
         self.arena.reset_tables();
-        self.records = Records::default();
-        self.by_address.clear();
-        self.by_page.clear();
-        self.call_doors.clear();
+        self.simulator.renew_codes();
+        (self.records, self.pages, self.stale_steps) = Default::default();
+    }
+
+    /// Large programs are short of TLB entries, and only a long run repays the copying.
+    pub fn use_huge_pages(&mut self) {
+        for code in self.translator.written() {
+            self.arena.use_huge_pages(code);
+        }
+        self.records.summaries.use_huge_pages();
+        self.records.probe_codes.use_huge_pages();
     }
 
     /// The host code for `address`, or the reason why the guest cannot run there. The cache is not full.
@@ -84,187 +95,115 @@ impl CodeCache {
         address: GuestAddr,
         arrival: Arrival,
         memory: &mut Memory,
-        now: u64,
+        turn: &Turn,
     ) -> Result<Result<HostAddr, Stop>, EngineError> {
-        // A door comes first, so that a new trace follows it without a jump.
-        let from = self.exit_to_link(address, arrival);
-        let id = match self.valid_trace(address, memory)? {
-            Some(id) => id,
-            None => match self.translate(address, memory, now) {
-                Ok(id) => {
-                    self.watch(id, memory)?;
-                    id
+        let trace = match self.pages.trace_at(address) {
+            Some(trace) if self.revalidate_trace(trace, memory)? => trace,
+            _ => match self.translate(address, memory, turn.clock) {
+                Ok(trace) => {
+                    self.watch(trace, memory)?;
+                    trace
                 }
                 Err(stop) => return Ok(Err(stop)),
             },
         };
-        if let Some(from) = from {
-            self.link_jump(from, id);
-        }
-        Ok(Ok(self.records.trace(id).entry))
-    }
-
-    fn exit_to_link(&mut self, target: GuestAddr, arrival: Arrival) -> Option<ExitId> {
-        match arrival {
-            _ if !self.chains => None,
-            Arrival::Dispatched => None,
-            Arrival::Indirect => {
-                let index = (target.0 >> LOOKUP_ROTATION) as usize % TABLE_ENTRIES;
-                let next = HostAddr(self.arena.lookup_table()[index]);
-                let (door, exit) =
-                    self.translator.door(&mut self.arena, &mut self.records, Door::Indirect { next }, target);
-                self.arena.lookup_table()[index] = door.0;
-                Some(exit)
+        let known_path = self.records.fragment(trace).path;
+        let path = match known_path {
+            Some(path)
+                if !matches!(arrival, Arrival::BeforeWrite) && self.revalidate_path(path, memory)? =>
+            {
+                Some(path)
             }
-            Arrival::Exit(exit) => {
-                let Exit::Call { site, .. } = self.records.exits[exit.0 as usize] else { return Some(exit) };
-                let mut new_exit = None;
-                let door = *self.call_doors.entry(target).or_insert_with(|| {
-                    let (door, exit) =
-                        self.translator.door(&mut self.arena, &mut self.records, Door::Call, target);
-                    new_exit = Some(exit);
-                    door
-                });
-                self.link_call(site, door);
-                new_exit
-            }
-        }
-    }
-
-    fn valid_trace(
-        &mut self,
-        address: GuestAddr,
-        memory: &mut Memory,
-    ) -> Result<Option<TraceId>, EngineError> {
-        let Some(&id) = self.by_address.get(&address) else { return Ok(None) };
-        if self.records.trace(id).validity == Validity::Valid {
-            return Ok(Some(id));
-        }
-        if !self.is_unchanged(id, memory) {
-            self.kill(id);
-            return Ok(None);
-        }
-        self.records.trace_mut(id).validity = Validity::Valid;
-        self.watch(id, memory)?;
-        Ok(Some(id))
-    }
-
-    fn is_unchanged(&self, id: TraceId, memory: &Memory) -> bool {
-        let trace = self.records.trace(id);
-        let len = usize::from(trace.len);
-        let Some((_, region)) = memory.region_at(trace.start) else { return false };
-        region.mapping.id == trace.mapping.id
-            && memory.accessible_len(trace.start, len, Protection::EXECUTE) == len
-            && (trace.checks_itself || !pages(&trace.range()).any(|page| self.busy_pages.contains(page)))
-            && self
-                .records
-                .bytes_of(trace)
-                .is_some_and(|bytes| memory.readable(trace.start, len) == Ok(bytes))
-    }
-
-    fn watch(&mut self, id: TraceId, memory: &mut Memory) -> Result<(), EngineError> {
-        let trace = self.records.trace(id);
-        if !trace.checks_itself {
-            pages(&trace.range()).try_for_each(|page| memory.watch(page))?;
-        }
-        Ok(())
-    }
-
-    fn translate(&mut self, address: GuestAddr, memory: &Memory, now: u64) -> Result<TraceId, Stop> {
-        let limit = match (&mut self.calls, memory.region_at(address)) {
-            (Some(tracker), Some((_, region))) => tracker.function_end(&region.mapping, address),
-            _ => GUEST_END,
+            _ => None,
         };
-        let selection =
-            self.selector.select(memory, address, limit, |page| self.busy_pages.contains(page))?;
-        self.arena.context().uses_x87 |=
-            u64::from(selection.instructions.iter().any(|decoded| decoded.uses_x87));
-        let first_exit = self.records.exits.len();
-        let id = self.translator.trace(&mut self.arena, &mut self.records, &selection, now);
+        let from = match arrival {
+            Arrival::Exit(exit) if self.chains => Some(exit),
+            Arrival::Indirect if self.chains => Some(self.add_door(trace)),
+            _ => None,
+        };
+        if let Some(from) = from {
+            link(&mut self.arena, &mut self.records, from, path.unwrap_or(trace));
+        }
+        // The last instructions of a slice run in traces, which poll the budget wherever the slice may end.
+        let affordable = path.filter(|&path| turn.budget > self.records.fragment(path).step_count.into());
+        Ok(Ok(self.arena.layout.address_at(self.records.fragment(affordable.unwrap_or(trace)).entry)))
+    }
+
+    fn first_door(&mut self, address: GuestAddr) -> HostAddr {
+        HostAddr(self.arena.lookup_table()[lookup_index(address)])
+    }
+
+    fn put_first(&mut self, door: Door, address: GuestAddr) -> ExitId {
+        self.arena.lookup_table()[lookup_index(address)] = door.address.0;
+        door.exit
+    }
+
+    fn add_door(&mut self, trace: FragmentId) -> ExitId {
+        let address = self.records.fragment(trace).start;
+        let next = self.first_door(address);
+        self.records.fragment_mut(trace).has_door = true;
+        let target =
+            Target { arena: &mut self.arena, records: &mut self.records, codes: self.simulator.codes() };
+        let door = self.translator.door(target, &self.selector.shapes, address, next);
+        self.put_first(door, address)
+    }
+
+    fn translate(&mut self, address: GuestAddr, memory: &Memory, now: u64) -> Result<FragmentId, Stop> {
+        let limit = self
+            .calls
+            .as_mut()
+            .and_then(|tracker| Some(tracker.function_end(&memory.region_at(address)?.1.mapping, address)));
+        let is_busy = |page| self.busy_pages.contains(page);
+        let selection = self.selector.select(memory, address, limit.unwrap_or(GUEST_END), is_busy)?;
+        self.arena.context().uses_x87 |= u64::from(selection.uses_x87);
+        let target =
+            Target { arena: &mut self.arena, records: &mut self.records, codes: self.simulator.codes() };
+        let trace = self.translator.trace(target, &selection, now);
         if let Some(tracker) = &mut self.calls {
-            call_log::take_notes(tracker, &mut self.records, id, &selection);
+            replay::take_notes(tracker, &mut self.records, trace, &selection);
         }
-        self.by_address.insert(address, id);
-        for page in pages(&self.records.trace(id).range()) {
-            self.by_page.entry(page).or_default().push(id);
+        self.pages.insert(address, trace);
+        self.link_known_exits(trace);
+        Ok(trace)
+    }
+
+    /// Translates valid traces as one path, which takes the place of the first. The cache is not full.
+    pub fn add_path(&mut self, segments: &[Segment], ends_taken: bool, memory: &Memory) {
+        let head = self.records.fragment(segments[0].trace);
+        let (start, has_door) = (head.start, head.has_door);
+        let next_door = has_door.then(|| self.first_door(start));
+        let starts =
+            segments.iter().map(|segment| (self.records.fragment(segment.trace).start, segment.steps));
+        let Some((ops, shapes)) = self.selector.reselect(memory, starts) else { return };
+        let target =
+            Target { arena: &mut self.arena, records: &mut self.records, codes: self.simulator.codes() };
+        let (path, door) =
+            self.translator.path(target, &Route { segments, ops, shapes, ends_taken, next_door });
+        for segment in segments {
+            let paths = &mut self.pages.page(self.records.fragment(segment.trace).start).paths;
+            if paths.last() != Some(&path) {
+                paths.push(path);
+            }
         }
-        if self.chains {
-            (first_exit..self.records.exits.len()).for_each(|exit| self.link_if_known(ExitId(exit as u32)));
+        if let Some(door) = door {
+            self.put_first(door, start);
         }
-        Ok(id)
+        self.records.fragment_mut(segments[0].trace).path = Some(path);
+        divert(&mut self.arena, &mut self.records, segments[0].trace, Some(path));
+        self.link_known_exits(path);
     }
 
     /// Linking now is far cheaper than leaving generated code to do it later.
-    fn link_if_known(&mut self, exit: ExitId) {
-        match self.records.exits[exit.0 as usize] {
-            Exit::Jump { target, .. } => {
-                let known = self.by_address.get(&target).copied();
-                if let Some(id) = known.filter(|&id| self.records.trace(id).validity == Validity::Valid) {
-                    self.link_jump(exit, id);
-                }
+    fn link_known_exits(&mut self, fragment: FragmentId) {
+        for id in self.records.exit_numbers(fragment).map(ExitId::new).filter(|_| self.chains) {
+            let exit = self.records.exit(id);
+            let Some(trace) = self.pages.trace_at(exit.target).filter(|_| is_linkable(exit.kind)) else {
+                continue;
+            };
+            let best = self.records.fragment(trace).path.unwrap_or(trace);
+            if self.records.fragment(best).validity == Validity::Valid {
+                link(&mut self.arena, &mut self.records, id, best);
             }
-            Exit::Call { target, site } => {
-                if let Some(&door) = self.call_doors.get(&target) {
-                    self.link_call(site, door);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn link_call(&mut self, site: HostAddr, door: HostAddr) {
-        self.arena.write(site.plus(1), &relative(site.plus(JUMP_BYTES), door));
-    }
-
-    fn link_jump(&mut self, exit: ExitId, to: TraceId) {
-        let trace = &mut self.records.traces[to.0 as usize];
-        if let Exit::Jump { site, next_incoming, .. } = &mut self.records.exits[exit.0 as usize] {
-            *next_incoming = trace.incoming.replace(exit);
-            self.arena.write(*site, &jump_bytes(*site, trace.entry));
-        }
-    }
-
-    fn unlink(&mut self, id: TraceId, validity: Validity) {
-        let trace = self.records.trace_mut(id);
-        trace.validity = validity;
-        let mut incoming = trace.incoming.take();
-        while let Some(&Exit::Jump { site, stub, next_incoming, .. }) =
-            incoming.map(|exit| &self.records.exits[exit.0 as usize])
-        {
-            self.arena.write(site, &jump_bytes(site, stub));
-            incoming = next_incoming;
-        }
-    }
-
-    pub fn kill(&mut self, id: TraceId) {
-        self.unlink(id, Validity::Dead);
-        let range = self.records.trace(id).range();
-        self.by_address.remove(&range.start);
-        for page in pages(&range) {
-            let Some(traces) = self.by_page.get_mut(&page) else { continue };
-            traces.retain(|&other| other != id);
-            if traces.is_empty() {
-                self.by_page.remove(&page);
-            }
-        }
-    }
-
-    pub fn apply(&mut self, change: &CodeChange) {
-        let (CodeChange::Suspect(range) | CodeChange::Replaced(range)) = change;
-        let on_pages = self.by_page.range(range.start.page_start()..range.end).flat_map(|(_, traces)| traces);
-        let overlaps = |id: &TraceId| {
-            let traced = self.records.trace(*id).range();
-            traced.start < range.end && range.start < traced.end
-        };
-        for id in on_pages.copied().filter(overlaps).collect::<Vec<_>>() {
-            match (change, self.records.trace(id).validity) {
-                (_, Validity::Dead) => {}
-                (CodeChange::Suspect(_), _) => self.unlink(id, Validity::Suspect),
-                (CodeChange::Replaced(_), _) => self.kill(id),
-            }
-        }
-        if matches!(change, CodeChange::Replaced(_)) {
-            self.busy_pages.forget(range);
         }
     }
 }

@@ -1,49 +1,45 @@
 //! The state that generated code and the engine share.
 
+use cachesim::INDIRECT_ENTRIES;
+
 use super::assembler::Reg;
 use crate::X86Registers;
 
-/// What [`Context::borrowed`] holds in place of an exit's number when an indirect target has no door yet.
+// What r10 holds on leaving generated code in place of an exit's number. The guest goes on at `target`.
 pub const LOOKUP_MISSED: u64 = u32::MAX as u64;
-/// Enough for all the misses of one instruction: a gather's lanes and its fetch, on both levels.
-pub const RECENT_MISSES: usize = 64;
+pub const SPENT_AT_INDIRECT: u64 = LOOKUP_MISSED - 1;
+
+/// How many calls a path may be inside of at once.
+pub const MOST_OPEN_CALLS: usize = 3;
 
 /// Every field is made of integers, so all zeros is a valid context.
 #[repr(C)]
 pub struct Context {
     /// The running thread. While generated code runs, only the borrowed registers are up to date here.
     pub registers: X86Registers,
-    /// The guest's status flags while the host's are in other use: `lahf` above the overflow flag.
-    pub saved_flags: u64,
-    /// The budget register's value while the guest's own r11 is in its place.
-    pub budget: u64,
     /// The host's r9, r10 and r11 on entering and on leaving generated code.
     pub borrowed: [u64; 3],
+    /// The engine's value of r11 while the guest's own is in its place.
+    pub parked: u64,
+    /// The budget, where r11 is the log's cursor.
+    pub budget: u64,
+    /// The return table's index for each call that the running path is inside of.
+    pub open_calls: [u32; MOST_OPEN_CALLS],
+    /// Guest registers that stand in for an address during one instruction.
+    pub spills: [u64; 2],
+    /// The count that a repeated string instruction began with, or the active lanes of a masked one.
+    pub amount: u64,
     pub entry: u64,
     pub counters: u64,
-    /// The rotated target that the indirect look-up did not find.
-    pub missed_target: u64,
+    pub target: u64,
     /// Nonzero once any x87 or MMX instruction has been translated. Until then their state stays here.
     pub uses_x87: u64,
     pub host_stack: u64,
     pub host_fs: u64,
     pub host_mxcsr: u64,
-    /// Guest registers that stand in for an address during one instruction.
-    pub spills: [u64; 2],
-    /// The count that a repeated string instruction began with, or the active lanes of a masked one.
-    pub amount: u64,
-    pub gather_indices: [u64; 4],
-    pub branch_history: u64,
-    pub d1_rows: u64,
-    /// The guest's stack pointer while the cache simulator uses `simulator_stack`.
-    pub guest_stack: u64,
-    pub simulator_stack: [u64; 16],
-    /// A ring of the miss counters last raised, each with the budget at the time, for a fault to take back.
-    pub recent_misses: [[u64; 2]; RECENT_MISSES],
-    pub misses_logged: u64,
-    /// Zero unless calls are tracked.
-    pub call_log_cursor: u64,
     pub signal: HostSignal,
+    /// The simulated predictor of indirect branches.
+    pub predicted_targets: [u64; INDIRECT_ENTRIES],
 }
 
 /// The signal that stopped generated code. `number` is zero if none did.
@@ -70,14 +66,19 @@ impl Context {
         &mut self.registers.general[usize::from(register.0)]
     }
 
-    pub fn copy_flags_to_slot(&mut self) {
-        let flags = self.registers.rflags;
-        self.saved_flags = (flags & 0xff) << 8 | flags >> 11 & 1;
+    /// The budget, or the log's cursor.
+    pub fn r11(&mut self) -> &mut u64 {
+        &mut self.borrowed[2]
     }
+}
 
-    pub fn take_flags_from_slot(&mut self) {
-        let status =
-            (self.saved_flags >> 8 & 0xff | (self.saved_flags & 1) << 11) & X86Registers::STATUS_FLAGS;
-        self.registers.rflags = self.registers.rflags & !X86Registers::STATUS_FLAGS | status;
+/// Minus the number of instructions that generated code may still run. Once they are spent its upper half is
+/// zero, which `jecxz` can test without touching the flags.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget(pub u64);
+
+impl Budget {
+    pub fn new(instructions: u32) -> Self {
+        Self(u64::from(instructions).wrapping_neg())
     }
 }

@@ -1,194 +1,154 @@
-//! One thread's counters, which generated code finds behind `gs`, and their conversion to counts by address.
+//! One thread's counters: one for each exit, which generated code finds behind `gs`, and two for each probe.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
-use cachesim::{Counts, Event};
-use recording::{CodeLog, ExecutedInstruction, Stretch};
+use rustc_hash::FxHashMap;
 
 use super::assembler::HostAddr;
-use super::pages::Pages;
-use super::records::{CounterId, Meaning, Records, Step, StepKind, TraceId};
-use crate::{EngineError, PAGE_SIZE, ThreadSlot};
+use super::pages::{Pages, WORTH_HUGE_PAGE};
+use super::records::{ExitId, MOST_EXITS, MOST_PROBES};
+use crate::{EngineError, PAGE_SIZE};
 
-pub const MOST_COUNTERS: usize = 8 << 20;
-/// A guard page and a page of zeros come first. See [`Budget`].
-const FIRST_COUNTER: usize = 2 * PAGE_SIZE as usize;
-
-/// The budget register's value.
-///
-/// Its upper half is an offset behind `gs` that falls into the guard page when the budget is spent. Reading
-/// from there polls the budget in two instructions, with no branch and no effect on the flags.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget(pub u64);
-
-impl Budget {
-    /// A budget above what the page of zeros can stand for ends early, and is simply renewed.
-    pub fn new(instructions: i64) -> Self {
-        Self((PAGE_SIZE << 32) + instructions.clamp(0, 1 << 40) as u64 - 1)
-    }
-}
-
-impl CounterId {
-    pub fn offset(self) -> i32 {
-        FIRST_COUNTER as i32 + self.0 as i32 * 8
-    }
-
-    pub fn at_offset(offset: u64) -> Self {
-        Self(((offset - FIRST_COUNTER as u64) / 8) as u32)
-    }
-}
+const FIRST_PROBE_BYTE: usize = MOST_EXITS * 8;
 
 pub struct Counters {
     pages: Pages,
-    /// How often a fault stopped a trace right after a step.
-    cut_short: BTreeMap<(TraceId, u8), u64>,
+    /// How many have run with these counters.
+    pub instructions: u64,
+    /// What has been moved out of an exit's counter, so that the counter tells how hot it has been since.
+    banked: FxHashMap<ExitId, u64>,
+    carried: FxHashMap<usize, [u64; 2]>,
+}
+
+/// A probe's two counters are a byte each, so that a large program's fit in the host's caches. What does not fit
+/// is carried to a map, which leaves the first of them at one.
+pub struct MissCounters<'a> {
+    pairs: &'a mut [[u8; 2]],
+    carried: &'a mut FxHashMap<usize, [u64; 2]>,
+}
+
+impl MissCounters<'_> {
+    /// The second amount is never above the first.
+    #[inline(always)]
+    pub fn add(&mut self, probe: usize, amounts: [u64; 2]) {
+        let pair = u16::from_le_bytes(self.pairs[probe]);
+        if u64::from(pair as u8) + amounts[0] <= u8::MAX.into() {
+            self.pairs[probe] = (pair + (amounts[0] | amounts[1] << 8) as u16).to_le_bytes();
+        } else {
+            self.carry(probe, amounts);
+        }
+    }
+
+    #[cold]
+    fn carry(&mut self, probe: usize, amounts: [u64; 2]) {
+        let (held, carried) =
+            (std::mem::replace(&mut self.pairs[probe], [1, 0]), self.carried.entry(probe).or_default());
+        *carried =
+            [carried[0] + amounts[0] + u64::from(held[0]) - 1, carried[1] + amounts[1] + u64::from(held[1])];
+    }
+
+    /// `None` if both are zero.
+    #[inline]
+    pub fn get(&self, probe: usize) -> Option<[u64; 2]> {
+        let pair = Some(self.pairs[probe]).filter(|pair| pair[0] != 0)?;
+        let carried = self.carried.get(&probe).unwrap_or(&[0; 2]);
+        Some([0, 1].map(|level| u64::from(pair[level]) + carried[level]))
+    }
 }
 
 impl Counters {
     pub fn new() -> Result<Self, EngineError> {
-        let len = FIRST_COUNTER + MOST_COUNTERS * 8;
-        let mut pages = Pages::new(len)?;
-        pages.prefer_huge(0..len, false);
-        pages.guard(0..PAGE_SIZE as usize)?;
-        Ok(Self { pages, cut_short: BTreeMap::new() })
+        let len = FIRST_PROBE_BYTE + MOST_PROBES * 2;
+        Ok(Self {
+            pages: Pages::new(len)?,
+            instructions: 0,
+            banked: FxHashMap::default(),
+            carried: FxHashMap::default(),
+        })
     }
 
     pub fn base(&self) -> HostAddr {
         self.pages.address()
     }
 
-    pub fn is_spent_poll(&self, fault_address: u64) -> bool {
-        fault_address.wrapping_sub(self.base().0) < PAGE_SIZE
+    #[inline]
+    pub fn run(&mut self, exit: ExitId) -> &mut u64 {
+        &mut self.pages.words(exit.index() * 8, 1)[0]
     }
 
-    pub fn value(&mut self, counter: CounterId) -> &mut u64 {
-        &mut self.pages.words(counter.offset() as usize, 1)[0]
+    /// The counters of the first `count` exits.
+    #[inline]
+    pub fn runs(&mut self, count: usize) -> &mut [u64] {
+        self.pages.words(0, count)
     }
 
-    pub fn values(&mut self, count: usize) -> &mut [u64] {
-        self.pages.words(FIRST_COUNTER, count)
-    }
-
-    /// Counts a run of `trace` that ended before `step`.
-    pub fn stopped_before(&mut self, trace: TraceId, step: u8) {
-        if let Some(last) = step.checked_sub(1) {
-            *self.cut_short.entry((trace, last)).or_default() += 1;
+    /// The counters of the first `count` probes.
+    #[inline]
+    pub fn misses(&mut self, count: usize) -> MissCounters<'_> {
+        MissCounters {
+            pairs: self.pages.bytes(FIRST_PROBE_BYTE..FIRST_PROBE_BYTE + count * 2).as_chunks_mut().0,
+            carried: &mut self.carried,
         }
     }
 
-    /// Moves all counts into `log`, leaving the counters at zero.
-    pub fn drain(&mut self, thread: ThreadSlot, records: &Records, log: &mut CodeLog) {
-        let mut tally = Tally {
-            records,
-            log,
-            trace: None,
-            ran: Vec::new(),
-            stretch: Stretch { thread: thread.0, ..Stretch::default() },
-        };
-        let values = self.values(records.counters.len());
-        let mut unseen = 0;
-        while let Some(skipped) = values[unseen..].iter().position(|&value| value != 0) {
-            let trace = records.owner(CounterId((unseen + skipped) as u32));
-            for id in records.counters_of(trace) {
-                let counter = records.counter(id);
-                tally.add(trace, counter.step, counter.meaning, values[id.0 as usize]);
-                unseen = id.0 as usize + 1;
-            }
+    /// Empties an exit's counter, and returns what it held.
+    pub fn bank(&mut self, exit: ExitId) -> u64 {
+        let runs = std::mem::take(self.run(exit));
+        if runs != 0 {
+            *self.banked.entry(exit).or_default() += runs;
         }
-        for ((trace, step), runs) in std::mem::take(&mut self.cut_short) {
-            tally.add(trace, step, Meaning::Ran, runs);
+        runs
+    }
+
+    pub fn all_runs(&mut self, exit: ExitId) -> u64 {
+        *self.run(exit) + self.banked.get(&exit).unwrap_or(&0)
+    }
+
+    /// Moves all that was banked back into the counters.
+    pub fn withdraw(&mut self) {
+        for (exit, runs) in std::mem::take(&mut self.banked) {
+            *self.run(exit) += runs;
         }
-        tally.close();
-        self.pages.release(
-            FIRST_COUNTER..FIRST_COUNTER + (records.counters.len() * 8).next_multiple_of(PAGE_SIZE as usize),
-        );
+    }
+
+    pub fn use_huge_pages(&mut self, exits: usize, probes: usize) {
+        for bytes in bytes_in_use(exits, probes).into_iter().filter(|bytes| bytes.len() >= WORTH_HUGE_PAGE) {
+            self.pages.make_huge(bytes);
+        }
+    }
+
+    pub fn clear(&mut self, exits: usize, probes: usize) {
+        for bytes in bytes_in_use(exits, probes).into_iter().filter(|bytes| !bytes.is_empty()) {
+            self.pages.release(bytes);
+        }
+        self.carried.clear();
     }
 }
 
-/// Adds up one trace's counters at a time.
-struct Tally<'a> {
-    records: &'a Records,
-    log: &'a mut CodeLog,
-    trace: Option<TraceId>,
-    /// For each step, the runs that ended with it.
-    ran: Vec<u64>,
-    stretch: Stretch,
+fn bytes_in_use(exits: usize, probes: usize) -> [Range<usize>; 2] {
+    [(0, exits * 8), (FIRST_PROBE_BYTE, probes * 2)]
+        .map(|(start, len)| start..start + len.next_multiple_of(PAGE_SIZE as usize))
 }
 
-impl Tally<'_> {
-    fn add(&mut self, trace: TraceId, step: u8, meaning: Meaning, count: u64) {
-        if count == 0 {
-            return;
-        }
-        if self.trace != Some(trace) {
-            self.close();
-            self.trace = Some(trace);
-        }
-        let (steps, step) = (self.records.steps_of(self.records.trace(trace)), usize::from(step));
-        if let Some(unseen) = steps.get(self.ran.len()..=step) {
-            let blank = |step: &Step| ExecutedInstruction { len: step.len, counts: Counts::default() };
-            self.stretch.instructions.extend(unseen.iter().map(blank));
-            self.ran.resize(self.stretch.instructions.len(), 0);
-        }
-        let counts = &mut self.stretch.instructions[step].counts;
-        match meaning {
-            Meaning::Ran => self.ran[step] += count,
-            Meaning::RanElement => {
-                self.ran[step] += count;
-                charge_elements(counts, &steps[step], count);
-            }
-            Meaning::Elements => {
-                charge_runs(counts, &steps[step], count);
-                charge_elements(counts, &steps[step], count);
-            }
-            Meaning::Event(event) => counts[event] += count,
-        }
-    }
-
-    fn close(&mut self) {
-        let Some(trace) = self.trace.take().map(|id| self.records.trace(id)) else { return };
-        let (stretch, steps) = (&mut self.stretch, self.records.steps_of(trace));
-        let (mut runs, mut len) = (0, 0);
-        for (index, instruction) in stretch.instructions.iter_mut().enumerate().rev() {
-            runs += self.ran[index];
-            len += usize::from(instruction.len);
-            charge_runs(&mut instruction.counts, &steps[index], runs);
-        }
-        (stretch.mapping, stretch.since, stretch.start) = (trace.mapping.id, trace.since, trace.start.0);
-        stretch.bytes.extend(self.records.bytes_of(trace).map_or(&[][..], |bytes| &bytes[..len]));
-        self.log.push(&trace.mapping, stretch);
-        stretch.bytes.clear();
-        stretch.instructions.clear();
-        self.ran.clear();
-    }
+/// The index of the first counter from `start` on that is at least `least`, a power of two.
+pub fn next_at_least(counters: &[u64], start: usize, least: u64) -> Option<usize> {
+    // Nearly all are lower, and a whole chunk is ruled out much faster than each of its counters.
+    let chunks = counters[start..].as_chunks::<16>().0.iter();
+    let lower = chunks.take_while(|chunk| chunk.iter().fold(0, |bits, value| bits | value) < least).count();
+    (start + lower * 16..counters.len()).find(|&index| counters[index] >= least)
 }
 
-/// The exact counts of running these steps once, and perhaps an element of the last.
-pub fn cost_of_run(steps: &[Step], with_element: bool) -> Counts {
-    let mut counts = Counts::default();
-    steps.iter().for_each(|step| charge_runs(&mut counts, step, 1));
-    if let Some(last) = steps.last().filter(|_| with_element) {
-        charge_elements(&mut counts, last, 1);
-    }
-    counts
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn charge_runs(counts: &mut Counts, step: &Step, runs: u64) {
-    counts[Event::Ir] += runs;
-    match step.kind {
-        StepKind::Plain => {}
-        StepKind::Indirect => counts[Event::Bi] += runs,
-        StepKind::Conditional | StepKind::Repeat | StepKind::RepeatWhile => counts[Event::Bc] += runs,
-    }
-    if !matches!(step.kind, StepKind::Repeat | StepKind::RepeatWhile) {
-        charge_elements(counts, step, runs);
-    }
-}
-
-fn charge_elements(counts: &mut Counts, step: &Step, elements: u64) {
-    counts[Event::Dr] += u64::from(step.reads) * elements;
-    counts[Event::Dw] += u64::from(step.writes) * elements;
-    if step.kind == StepKind::RepeatWhile {
-        counts[Event::Bc] += elements;
+    #[test]
+    fn misses_beyond_a_byte_are_kept() {
+        let mut counters = Counters::new().unwrap();
+        let mut misses = counters.misses(2);
+        for amounts in [[255, 7], [1, 1], [5, 0], [1 << 40, 1 << 33], [2, 2]] {
+            misses.add(0, amounts);
+        }
+        assert_eq!([misses.get(0), misses.get(1)], [Some([(1 << 40) + 263, (1 << 33) + 10]), None]);
     }
 }

@@ -2,12 +2,17 @@
 
 use super::NativeEngine;
 use super::code_cache::Arrival;
-use super::context::LOOKUP_MISSED;
-use super::counters::Budget;
-use super::layout::LOOKUP_ROTATION;
-use super::records::{CounterId, Exit, ExitId};
+use super::context::{Budget, LOOKUP_MISSED, SPENT_AT_INDIRECT};
+use super::records::{ExitId, ExitKind};
 use crate::x86::{Decoded, Decoder, Flow};
-use crate::{EngineError, GuestAddr, Memory, Protection, Stop, Turn, X86Registers};
+use crate::{EngineError, GuestAddr, Memory, Stop, Turn, X86Registers};
+
+/// The most instructions that run before the dispatcher has a look at what is hot.
+const LONGEST_STINT: i64 = 1 << 20;
+/// The same with a log, which is then replayed while the host still has it in its caches.
+const LONGEST_LOGGED_STINT: i64 = 24 << 10;
+/// A thread that has run this many instructions gets huge pages, and again at each doubling.
+const LONG_RUN: u64 = 1 << 27;
 
 pub(super) enum Next {
     Continue(Arrival),
@@ -19,22 +24,33 @@ impl NativeEngine {
         let mut arrival = Arrival::Dispatched;
         loop {
             memory.take_code_changes().iter().for_each(|change| self.cache.apply(change));
+            self.replay_log_if_long();
+            if self.hot_paths.is_due() && self.cache.chains && self.cache.calls.is_none() {
+                self.replay_log();
+                self.hot_paths.promote(&mut self.cache, self.threads.counters(), memory);
+            }
             if self.cache.is_full() {
                 self.flush();
+                if self.cache.is_full() {
+                    let reason =
+                        "the simulated I1 cache holds more code than icount can number; make it smaller";
+                    return Err(EngineError::Unavailable(reason.into()));
+                }
                 arrival = Arrival::Dispatched;
             }
             let address = GuestAddr(self.cache.arena.context().registers.rip);
-            let entry = match self.cache.entry(address, arrival, memory, turn.clock)? {
-                Ok(entry) => entry,
+            self.cache.arena.context().entry = match self.cache.entry(address, arrival, memory, turn)? {
+                Ok(entry) => entry.0,
                 Err(stop) => return Ok(stop),
             };
-            let budget = Budget::new(turn.budget);
-            let context = self.cache.arena.context();
-            (context.entry, context.borrowed[2], context.misses_logged) = (entry.0, budget.0, 0);
-            context.copy_flags_to_slot();
-            self.cache.arena.enter();
-            while self.emptied_full_log() {
+            let longest = if self.cache.mode().logs() { LONGEST_LOGGED_STINT } else { LONGEST_STINT };
+            let budget = Budget::new(turn.budget.clamp(0, longest) as u32);
+            *self.budget() = budget.0;
+            loop {
                 self.cache.arena.enter();
+                if self.cache.arena.context().signal.number == 0 || !self.emptied_full_log() {
+                    break;
+                }
             }
             let next = match self.cache.arena.context().signal.number {
                 0 => self.after_exit(budget, memory, turn)?,
@@ -47,13 +63,24 @@ impl NativeEngine {
         }
     }
 
-    /// Takes over the state that generated code keeps between traces.
-    pub(super) fn resume_between_traces(&mut self, budget: Budget, turn: &mut Turn) {
-        let flags_in_slot = self.cache.keeps_flags_in_slot();
+    fn budget(&mut self) -> &mut u64 {
+        let logs = self.cache.mode().logs();
         let context = self.cache.arena.context();
-        turn.spend(budget.0 - context.borrowed[2]);
-        if flags_in_slot {
-            context.take_flags_from_slot();
+        if logs { &mut context.budget } else { context.r11() }
+    }
+
+    /// Charges the turn with what generated code has taken from `budget`, and `more`.
+    pub(super) fn spend(&mut self, budget: Budget, more: i64, turn: &mut Turn) {
+        let spent = self.budget().wrapping_sub(budget.0).wrapping_add_signed(more);
+        self.hot_paths.spend(spent);
+        turn.spend(spent);
+        let counters = self.threads.counters();
+        let before = counters.instructions;
+        counters.instructions += spent;
+        if counters.instructions >= LONG_RUN && counters.instructions.leading_zeros() < before.leading_zeros()
+        {
+            counters.use_huge_pages(self.cache.records.exits.len(), self.cache.records.probes.len());
+            self.cache.use_huge_pages();
         }
     }
 
@@ -63,70 +90,70 @@ impl NativeEngine {
         memory: &mut Memory,
         turn: &mut Turn,
     ) -> Result<Next, EngineError> {
-        self.resume_between_traces(budget, turn);
         let context = self.cache.arena.context();
-        let (exit, registers) = (context.borrowed[1], &mut context.registers);
-        if exit == LOOKUP_MISSED {
-            registers.rip = context.missed_target.rotate_left(LOOKUP_ROTATION);
-            return Ok(Next::Continue(Arrival::Indirect));
+        let number = context.borrowed[1];
+        if let LOOKUP_MISSED | SPENT_AT_INDIRECT = number {
+            context.registers.rip = context.target;
+            self.spend(budget, 0, turn);
+            return Ok(match number {
+                LOOKUP_MISSED => Next::Continue(Arrival::Indirect),
+                _ if turn.budget <= 0 => Next::Stop(Stop::SliceSpent),
+                _ => Next::Continue(Arrival::Dispatched),
+            });
         }
-        Ok(match self.cache.records.exits[exit as usize] {
-            Exit::Jump { target, .. } | Exit::Call { target, .. } => {
-                registers.rip = target.0;
-                Next::Continue(Arrival::Exit(ExitId(exit as u32)))
+        let id = ExitId::new(number as usize);
+        let exit = self.cache.records.exit(id);
+        context.registers.rip = exit.target.0;
+        self.spend(budget, if exit.kind == ExitKind::Refusal { -i64::from(exit.steps) } else { 0 }, turn);
+        Ok(match exit.kind {
+            ExitKind::BackwardJump | ExitKind::BackwardCall if turn.budget <= 0 => {
+                Next::Stop(Stop::SliceSpent)
             }
-            Exit::Syscall { next } => {
-                registers.rip = next.0;
-                (registers.general[X86Registers::RCX], registers.general[11]) = (next.0, registers.rflags);
+            ExitKind::Refusal => Next::Continue(Arrival::Dispatched),
+            ExitKind::Stale => {
+                self.cache.kill(self.cache.records.owner(id));
+                Next::Continue(Arrival::Dispatched)
+            }
+            ExitKind::Syscall => {
+                self.count_run(id);
+                let registers = &mut self.cache.arena.context().registers;
+                (registers.general[X86Registers::RCX], registers.general[11]) =
+                    (registers.rip, registers.rflags);
                 let arguments = X86Registers::SYSCALL_ARGUMENTS.map(|register| registers.general[register]);
                 Next::Stop(Stop::Syscall { number: registers.general[X86Registers::RAX], arguments })
             }
-            Exit::Stale { trace } => {
-                registers.rip = self.cache.records.trace(trace).start.0;
-                self.cache.kill(trace);
-                Next::Continue(Arrival::Dispatched)
-            }
-            Exit::Intercept { address, counter } => self.intercept(address, counter, memory, turn)?,
+            ExitKind::Intercept => self.intercept(id, memory, turn)?,
+            _ => Next::Continue(Arrival::Exit(id)),
         })
     }
 
-    /// Decodes an instruction of a trace that has just run.
-    pub(super) fn decode_again(
-        &mut self,
-        address: GuestAddr,
-        memory: &Memory,
-    ) -> Result<Decoded, EngineError> {
-        let bytes =
-            memory.readable(address, memory.accessible_len(address, Decoder::LONGEST, Protection::EXECUTE));
-        let decoded = bytes.ok().and_then(|bytes| self.cache.selector.decoder.decode(address, bytes).ok());
+    /// Decodes the instruction at the PC, which is one of a fragment that has just run.
+    pub(super) fn decode_again(&mut self, memory: &Memory) -> Result<Decoded, EngineError> {
+        let address = GuestAddr(self.cache.arena.context().registers.rip);
+        let code = memory.code_at(address, Decoder::LONGEST);
+        let decoded = code.and_then(|(bytes, ..)| self.cache.selector.decoder.decode(address, bytes).ok());
         decoded.ok_or_else(|| changed_while_running(address))
     }
 
-    fn intercept(
-        &mut self,
-        address: GuestAddr,
-        counter: CounterId,
-        memory: &mut Memory,
-        turn: &mut Turn,
-    ) -> Result<Next, EngineError> {
-        let decoded = self.decode_again(address, memory)?;
-        let Flow::Intercepted(intercepted) = decoded.flow else { return Err(changed_while_running(address)) };
-        let context = self.cache.arena.context();
-        context.registers.rip = address.0;
-        context.registers.vector = context.registers.vector.clone().normalized();
-        match intercepted.execute(&decoded, self.machine, &mut context.registers, memory, turn) {
-            Ok(stop) => Ok(stop.map_or(Next::Continue(Arrival::Dispatched), Next::Stop)),
+    fn intercept(&mut self, id: ExitId, memory: &mut Memory, turn: &mut Turn) -> Result<Next, EngineError> {
+        let decoded = self.decode_again(memory)?;
+        let Flow::Intercepted(intercepted) = decoded.flow else {
+            return Err(changed_while_running(decoded.address()));
+        };
+        let registers = &mut self.cache.arena.context().registers;
+        registers.vector = registers.vector.clone().normalized();
+        match intercepted.execute(&decoded, self.machine, registers, memory, turn) {
+            Ok(stop) => {
+                self.count_run(id);
+                Ok(stop.map_or(Next::Continue(Arrival::Dispatched), Next::Stop))
+            }
             Err(fault) => {
-                let (trace, step) =
-                    (self.cache.records.owner(counter), self.cache.records.counter(counter).step);
-                let budget_on_entry = Budget(context.borrowed[2] + u64::from(step) + 1);
-                match self.cache.calls {
-                    Some(_) => self.unlog_exit(),
-                    None => *self.threads.counters().value(counter) -= 1,
-                }
-                self.take_back_misses(trace, step, budget_on_entry);
-                self.count_unfinished_run(trace, step);
                 (turn.budget, turn.clock) = (turn.budget + 1, turn.clock - 1);
+                self.count_unfinished_run(
+                    self.cache.records.owner(id),
+                    self.cache.records.exit(id).steps - 1,
+                );
+                self.touch_before_fault(&decoded);
                 Ok(Next::Stop(Stop::Fault(fault)))
             }
         }

@@ -1,13 +1,13 @@
 //! The routines that all translated code shares: into it, out of it, and the indirect look-up.
 
 use super::assembler::*;
-use super::cache_routines;
-use super::context::{LOOKUP_MISSED, field};
+use super::context::{LOOKUP_MISSED, SPENT_AT_INDIRECT, field};
 use super::layout::{LOOKUP_ROTATION, Layout};
 use crate::VectorState;
 
 const CALLEE_SAVED: [Reg; 6] = [RBX, RBP, Reg(12), Reg(13), Reg(14), Reg(15)];
-/// The host registers that translated code keeps for itself: two for scratch, and the budget.
+/// The host registers that translated code keeps for itself: two for scratch, and one for the budget or
+/// the log's cursor.
 pub const BORROWED: [Reg; 3] = [R9, R10, R11];
 
 const PUSH_FLAGS: &[u8] = &[0x9c];
@@ -26,47 +26,70 @@ enum StateTransfer {
     Stmxcsr = 3,
 }
 
+/// Flags-free tests work on rcx alone, so the gates that they lead to take the guest's rcx in r9.
 #[derive(Clone, Copy, Debug)]
 pub struct Gates {
     pub enter: HostAddr,
     /// Takes the exit's number in r10.
     pub leave: HostAddr,
-    /// Takes a guest address in r10.
-    pub lookup: HostAddr,
+    pub leave_after_test: HostAddr,
+    /// Where a call leads until it is linked.
+    pub leave_from_call: HostAddr,
+    /// Takes the target of an indirect branch in r10, as do the rest.
+    pub spent_after_test: HostAddr,
+    pub lookup_after_test: HostAddr,
+    /// The end of every chain of doors.
     pub lookup_missed: HostAddr,
-    /// Where a return lands when no call has filled its slot.
+    /// Where a return lands when no call has filled its entry.
     pub return_missed: HostAddr,
-    pub simulate_fetch: HostAddr,
-    pub simulate_data: HostAddr,
 }
 
 impl Gates {
     pub fn assemble(code: &mut Assembler, layout: &Layout) -> Self {
         let enter = code.here();
         assemble_enter(code, layout);
-        let lookup_missed = code.here();
-        code.store(field!(layout, missed_target), R10);
-        code.set(R10, LOOKUP_MISSED);
+        let leave_after_test = code.here();
+        code.load(RCX, R9);
         let leave = code.here();
         assemble_leave(code, layout);
+        let leave_from_call = code.here();
+        code.load(RSP, R9);
+        code.jump(leave);
+        let [lookup_missed, spent_after_test] = [LOOKUP_MISSED, SPENT_AT_INDIRECT].map(|reason| {
+            let gate = code.here();
+            if reason == LOOKUP_MISSED {
+                code.rotate_right(R10, R10, 64 - LOOKUP_ROTATION);
+            }
+            code.store(field!(layout, target), R10);
+            code.set(R10, reason);
+            code.jump(leave_after_test);
+            gate
+        });
         let return_missed = code.here();
         code.load(RSP, R9);
-        let lookup = code.here();
+        code.load(R9, RCX);
+        let lookup_after_test = code.here();
         jump_to_door(code, layout);
-        let [simulate_fetch, simulate_data] = layout.caches.map_or([HostAddr(0); 2], |caches| {
-            [caches.i1, caches.d1]
-                .map(|first_level| cache_routines::assemble(code, layout, first_level, caches.ll))
-        });
-        Self { enter, leave, lookup, lookup_missed, return_missed, simulate_fetch, simulate_data }
+        Self {
+            enter,
+            leave,
+            leave_after_test,
+            leave_from_call,
+            spent_after_test,
+            lookup_after_test,
+            lookup_missed,
+            return_missed,
+        }
     }
 }
 
-/// Jumps to the first door that may be that of the guest address in r10, which it leaves rotated.
+/// Jumps to the first door that may be that of the guest address in r10, which it leaves rotated. The guest's
+/// rcx is in r9.
 pub fn jump_to_door(code: &mut Assembler, layout: &Layout) {
     code.rotate_right(R10, R10, LOOKUP_ROTATION);
-    code.set(R9, layout.lookup_table.0 / 8);
-    code.load_sized(Width::Word, R9, R10);
-    code.jump_through(Mem::scaled(R9, 8, 0));
+    code.set(RCX, layout.lookup_table.0 / 8);
+    code.load_sized(Width::Word, RCX, R10);
+    code.jump_through(Mem::scaled(RCX, 8, 0));
 }
 
 fn transfer(code: &mut Assembler, transfer: StateTransfer, place: HostAddr) {
@@ -169,5 +192,6 @@ fn assemble_leave(code: &mut Assembler, layout: &Layout) {
     code.load(RAX, field!(layout, host_fs));
     code.raw(WRITE_FS_BASE_FROM_RAX);
     CALLEE_SAVED.into_iter().rev().for_each(|register| code.pop(register));
-    code.ret();
+    code.pop(RAX);
+    code.jump_through(RAX);
 }

@@ -2,45 +2,44 @@
 
 use std::ops::Range;
 
-use cachesim::{CONDITIONAL_HISTORY_BITS, CacheSetup, Geometry, INDIRECT_ENTRIES};
-
 use super::assembler::{HostAddr, Reg};
 use super::context::{Context, field};
+use super::pages::HUGE_PAGE;
 use crate::PAGE_SIZE;
 
-/// Both jump tables are indexed by moving 16 bits into the low word of their address divided by eight.
-pub const TABLE_ENTRIES: usize = 1 << 16;
-const TABLE_BYTES: usize = TABLE_ENTRIES * 8;
+/// The look-up table is indexed by moving 16 bits into the low word of its address divided by eight.
+pub const LOOKUP_ENTRIES: usize = 1 << 16;
 /// Functions are aligned, so the look-up table is indexed by the bits above these.
 pub const LOOKUP_ROTATION: u32 = 4;
-/// The counters of the branches whose addresses end alike lie in one row, two bytes apart.
-pub const PREDICTOR_ROW_BYTES: usize = 2 << CONDITIONAL_HISTORY_BITS;
-pub const CALL_LOG_ENTRIES: usize = 24 << 10;
-const GATE_BYTES: usize = 4 * PAGE_SIZE as usize;
-pub const HUGE_PAGE: usize = 2 << 20;
+/// The return table is indexed by moving eight times the stack pointer into the low word of its address.
+pub const RETURN_ENTRIES: usize = 1 << 13;
+/// A position in the log fits in an `i16`.
+pub const LOG_SLOTS: usize = 30 << 10;
+/// From a slot of the log to the same slot of the next plane. Being no whole number of pages keeps the host
+/// from taking one for the other.
+pub const PLANE_SLOTS: usize = LOG_SLOTS + 1024 + 128;
+/// Indirect branches share the entries of this many.
+pub const TARGET_HISTORIES: usize = 1 << 16;
+const GATE_BYTES: usize = PAGE_SIZE as usize;
 
-/// A simulated cache: for each set a row of line addresses, most recently used first.
+/// The log's records lie in its first plane. While calls are tracked, other planes hold more beside each marker.
 #[derive(Clone, Copy, Debug)]
-pub struct CacheRows {
-    pub geometry: Geometry,
-    pub start: HostAddr,
-    /// A power of two.
-    pub stride: u32,
+pub enum Plane {
+    /// Nonzero if the indirect branch that ends the run was mispredicted.
+    Misprediction = 1,
+    StackPointer = 2,
 }
 
-impl CacheRows {
-    pub fn row_of(&self, address: u64) -> HostAddr {
-        let set = address / u64::from(self.geometry.line()) % u64::from(self.geometry.sets());
-        self.start.plus(set as usize * self.stride as usize)
-    }
-}
+/// A place in the arena.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CodeOffset(pub u32);
 
-#[derive(Clone, Copy, Debug)]
-pub struct SimulatedCaches {
-    pub i1: CacheRows,
-    pub d1: CacheRows,
-    pub ll: CacheRows,
-    pub smallest_line: u32,
+#[derive(Clone, Debug)]
+pub struct CodeAreas {
+    /// What runs from each fragment's entry to its last exit.
+    pub main: Range<HostAddr>,
+    /// The exits that branch off on the way.
+    pub side: Range<HostAddr>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,25 +50,19 @@ pub struct Layout {
     /// Host return addresses, indexed by the guest's stack pointer. They keep the host's return predictor
     /// working without a host address ever being on the guest's stack.
     pub return_table: HostAddr,
-    pub conditional_predictor: HostAddr,
-    pub indirect_predictor: HostAddr,
-    pub call_log: HostAddr,
-    /// Follows the call log, so that writing past that faults.
+    /// For each indirect branch of a trace, its latest target, and the low 16 bits of its latest four.
+    pub target_histories: HostAddr,
+    pub log: HostAddr,
+    /// Follows the log's first plane, so that writing past that faults.
     pub guard: Range<HostAddr>,
     pub gates: HostAddr,
-    /// The main path of each trace.
-    pub hot: Range<HostAddr>,
-    /// The exits that a trace's conditional branches lead to.
-    pub side: Range<HostAddr>,
-    /// What runs seldom: unlinked exits and the cache simulator's calls.
-    pub cold: Range<HostAddr>,
-    pub caches: Option<SimulatedCaches>,
-    pub end: HostAddr,
+    pub traces: CodeAreas,
+    pub paths: CodeAreas,
 }
 
 impl Layout {
-    /// Lays the arena out from `start`, with three code areas of `area_bytes` each.
-    pub fn new(start: HostAddr, area_bytes: usize, caches: Option<&CacheSetup>) -> Self {
+    /// Lays the arena out from `start`, with four code areas of `area_bytes` each.
+    pub fn new(start: HostAddr, area_bytes: usize) -> Self {
         let page = PAGE_SIZE as usize;
         let mut next = start;
         let mut take = |len: usize, alignment: usize| {
@@ -77,51 +70,35 @@ impl Layout {
             next = start.plus(len.next_multiple_of(page));
             start..next
         };
-        let context = take(size_of::<Context>(), page).start;
-        let conditional_predictor = take(PREDICTOR_ROW_BYTES << CONDITIONAL_HISTORY_BITS, page).start;
-        let indirect_predictor = take(INDIRECT_ENTRIES * 8, page).start;
-        let lookup_table = take(TABLE_BYTES, TABLE_BYTES).start;
-        // A call whose index wraps to zero writes just below its table, which must not be the other one.
+        let lookup_table = take(LOOKUP_ENTRIES * 8, HUGE_PAGE).start;
+        // A call whose index wraps to zero writes just below the return table.
         take(page, page);
-        let return_table = take(TABLE_BYTES, TABLE_BYTES).start;
-        let call_log = take(CALL_LOG_ENTRIES * 16, page).start;
-        let guard = take(page, page);
+        let return_table = take(RETURN_ENTRIES * 8, RETURN_ENTRIES * 8).start;
+        let context = take(size_of::<Context>(), page).start;
+        let target_histories = take(TARGET_HISTORIES * 16, page).start;
+        let log = take(3 * PLANE_SLOTS * 8, page).start;
+        let guard = log.plus(LOG_SLOTS * 8)..log.plus(LOG_SLOTS * 8 + page);
         let gates = take(GATE_BYTES, page).start;
-        let [hot, side, cold] = [(); 3].map(|()| take(area_bytes, page));
-        let caches = caches.map(|setup| {
-            let mut rows = |geometry: Geometry, least_stride: u32| {
-                let stride = (geometry.ways() * 8).next_power_of_two().max(least_stride);
-                CacheRows {
-                    geometry,
-                    stride,
-                    start: take(geometry.sets() as usize * stride as usize, page).start,
-                }
-            };
-            // With rows a line apart, masking a data address gives its row's offset.
-            let (i1, d1, ll) = (rows(setup.i1, 8), rows(setup.d1, setup.d1.line()), rows(setup.ll, 8));
-            SimulatedCaches { i1, d1, ll, smallest_line: setup.smallest_line() }
-        });
-        let end = take(0, page).start;
-        Self {
-            context,
-            lookup_table,
-            return_table,
-            conditional_predictor,
-            indirect_predictor,
-            call_log,
-            guard,
-            gates,
-            hot,
-            side,
-            cold,
-            caches,
-            end,
-        }
+        let [traces, paths] = [(); 2]
+            .map(|()| CodeAreas { main: take(area_bytes, HUGE_PAGE), side: take(area_bytes, HUGE_PAGE) });
+        Self { context, lookup_table, return_table, target_histories, log, guard, gates, traces, paths }
     }
 
     /// How much to map so that the layout fits wherever the host puts it.
-    pub fn bytes_needed(area_bytes: usize, caches: Option<&CacheSetup>) -> usize {
-        Self::new(HostAddr(0), area_bytes, caches).end.0 as usize + TABLE_BYTES
+    pub fn bytes_needed(area_bytes: usize) -> usize {
+        Self::new(HostAddr(0), area_bytes).code().end.0 as usize + 2 * HUGE_PAGE
+    }
+
+    pub fn code(&self) -> Range<HostAddr> {
+        self.gates..self.paths.side.end
+    }
+
+    pub fn offset_of(&self, address: HostAddr) -> CodeOffset {
+        CodeOffset((address.0 - self.gates.0) as u32)
+    }
+
+    pub fn address_at(&self, offset: CodeOffset) -> HostAddr {
+        self.gates.plus(offset.0 as usize)
     }
 
     /// Where the guest's value of `register` is kept while it is not in the host's.

@@ -3,19 +3,26 @@
 mod arena;
 mod assembler;
 mod busy_pages;
-mod cache_routines;
-mod call_log;
 mod code_cache;
+mod code_pages;
 mod context;
 mod counters;
 mod dispatch;
 mod faults;
 mod gates;
+mod hot_paths;
 mod layout;
+mod links;
+mod list;
+mod log;
+mod mode;
 mod pages;
 mod records;
+mod replay;
+mod tally;
 mod threads;
 mod translate;
+mod validity;
 
 use recording::{CodeLog, Simulations};
 
@@ -26,16 +33,18 @@ use crate::{
 };
 use arena::Arena;
 use code_cache::CodeCache;
+use hot_paths::{DEFAULT_HOT_AFTER, HotPaths};
+use mode::Mode;
 use threads::Threads;
-use translate::LARGEST_TRACE_BYTES;
+use translate::LARGEST_FRAGMENT_BYTES;
 
 /// Only the part that is used takes memory.
-const DEFAULT_CODE_CACHE_BYTES: u32 = 384 << 20;
-const LARGEST_CODE_CACHE_BYTES: u32 = 768 << 20;
+const CODE_CACHE_BYTES: u32 = 768 << 20;
 
 pub struct NativeEngine {
     cache: CodeCache,
     threads: Threads,
+    hot_paths: HotPaths,
     log: CodeLog,
     machine: Machine,
     simulations: Simulations,
@@ -51,25 +60,31 @@ impl NativeEngine {
                 "the native engine needs an x86-64-v3 host, and this one lacks {missing}"
             )));
         }
-        let cache_bytes =
-            config.tuning.code_cache_bytes.unwrap_or(DEFAULT_CODE_CACHE_BYTES).min(LARGEST_CODE_CACHE_BYTES);
-        let arena =
-            Arena::new(cache_bytes as usize / 3 + LARGEST_TRACE_BYTES, config.simulations.caches.as_ref())?;
-        Ok(Self {
-            cache: CodeCache::new(arena, config.simulations, !config.tuning.no_chaining),
+        let tuning = config.tuning;
+        let cache_bytes = tuning.code_cache_bytes.unwrap_or(CODE_CACHE_BYTES).min(CODE_CACHE_BYTES);
+        let arena = Arena::new(cache_bytes as usize / 4 + LARGEST_FRAGMENT_BYTES)?;
+        let mode = Mode { simulations: config.simulations, tracks_calls: false };
+        let mut engine = Self {
+            cache: CodeCache::new(arena, mode, !tuning.no_chaining),
             threads: Threads::default(),
+            hot_paths: HotPaths::new(tuning.hot_after.unwrap_or(DEFAULT_HOT_AFTER)),
             log: CodeLog::default(),
             machine: Machine { model: config.cpu, cpus: config.cpus },
             simulations: config.simulations,
             is_instrumented: true,
-        })
+        };
+        engine.set_logged(0);
+        Ok(engine)
     }
 
     /// Keeps the counts so far and starts over with an empty code cache.
     fn flush(&mut self) {
-        self.replay_call_log();
+        self.replay_log();
         self.threads.drain_all(&self.cache.records, &mut self.log);
-        self.cache.clear(if self.is_instrumented { self.simulations } else { Simulations::default() });
+        self.threads.forget_ignored(&self.cache.records);
+        let simulations = if self.is_instrumented { self.simulations } else { Simulations::default() };
+        self.cache.clear(Mode { simulations, tracks_calls: self.cache.calls.is_some() });
+        self.set_logged(0);
     }
 
     fn registers_of(&mut self, thread: ThreadSlot) -> &mut X86Registers {
@@ -83,7 +98,7 @@ fn missing_host_features() -> Vec<&'static str> {
     }
     // Linux lets programs set their own segment bases from version 5.9 on.
     let has_segment_bases = rustix::param::linux_hwcap().1 & 2 != 0;
-    let features = detect!("avx2", "bmi1", "bmi2", "f16c", "fma", "lzcnt", "movbe");
+    let features = detect!("avx2", "bmi1", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt");
     let all = features.into_iter().chain([("fsgsbase (Linux 5.9 or later)", has_segment_bases)]);
     all.filter(|(_, is_present)| !is_present).map(|(name, _)| name).collect()
 }
@@ -136,7 +151,7 @@ impl Engine for NativeEngine {
             tracker.resume(thread, turn.clock, stack_pointer);
         }
         let stop = self.dispatch(memory, turn)?;
-        self.replay_call_log();
+        self.replay_log();
         let is_request = matches!(stop, Stop::ClientRequest { .. });
         self.threads.expect_result_in(thread, if is_request { X86Registers::RDX } else { X86Registers::RAX });
         Ok(stop)
@@ -155,7 +170,6 @@ impl Engine for NativeEngine {
     fn track_calls(&mut self, mut tracker: CallTracker) -> Result<(), EngineError> {
         tracker.set_instrumented(self.is_instrumented);
         self.cache.calls = Some(tracker);
-        self.start_call_log();
         self.flush();
         Ok(())
     }

@@ -4,10 +4,14 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 use super::assembler::HostAddr;
-use crate::EngineError;
+use crate::{EngineError, PAGE_SIZE};
+
+pub const HUGE_PAGE: usize = 2 << 20;
+/// Less than this would waste most of one.
+pub const WORTH_HUGE_PAGE: usize = 512 << 10;
 
 /// Zeroed pages that cost nothing until they are touched, and that a forked child does not inherit.
 pub struct Pages {
@@ -19,6 +23,11 @@ fn failure(errno: rustix::io::Errno) -> EngineError {
     EngineError::Host { action: "map memory for translated code and its counters", source: errno.into() }
 }
 
+/// How far ahead to populate memory that has been filled this far.
+pub fn populating_step(filled: usize) -> usize {
+    (filled / 8).next_power_of_two().clamp(PAGE_SIZE as usize, 128 << 10)
+}
+
 impl Pages {
     pub fn new(len: usize) -> Result<Self, EngineError> {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
@@ -28,6 +37,24 @@ impl Pages {
         let pages = Self { start, len };
         pages.advise(0..len, Advice::LinuxDontFork).map_err(failure)?;
         Ok(pages)
+    }
+
+    /// The same contents in at least `len` bytes, perhaps at another address.
+    pub fn grown(mut self, len: usize) -> Result<Self, EngineError> {
+        if len > self.len {
+            // SAFETY: the pages are ours, and nothing borrows them.
+            self.start =
+                unsafe { mm::mremap(self.start, self.len, len, MremapFlags::MAYMOVE) }.map_err(failure)?;
+            self.len = len;
+        }
+        Ok(self)
+    }
+
+    /// Asks for the memory of `range` at once, which costs less than a fault for each page.
+    pub fn populate(&mut self, range: Range<usize>) {
+        // Only speed depends on it, and Linux has it only from 5.14 on.
+        let _ = self
+            .advise(range.start - range.start % PAGE_SIZE as usize..range.end, Advice::LinuxPopulateWrite);
     }
 
     pub fn address(&self) -> HostAddr {
@@ -58,10 +85,13 @@ impl Pages {
         self.protect(range, MprotectFlags::empty())
     }
 
-    /// Says whether `range` is better off in huge pages.
-    pub fn prefer_huge(&mut self, range: Range<usize>, huge: bool) {
-        // Only speed and memory depend on it, and a host may have no huge pages at all.
-        let _ = self.advise(range, if huge { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage });
+    /// Moves the huge pages' worth of memory that `range` touches into huge pages.
+    pub fn make_huge(&mut self, range: Range<usize>) {
+        let misalignment = self.start as usize % HUGE_PAGE;
+        let end = ((range.end + misalignment).next_multiple_of(HUGE_PAGE) - misalignment).min(self.len);
+        let range = range.start - range.start % PAGE_SIZE as usize..end;
+        // SAFETY: the range is ours, and its contents stay. Before Linux 6.1 this fails, which costs only speed.
+        unsafe { libc::madvise(self.pointer(&range), range.len(), libc::MADV_COLLAPSE) };
     }
 
     /// Gives `range` back to the host, after which it reads as zeros.

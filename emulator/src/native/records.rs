@@ -1,44 +1,85 @@
 //! What the engine remembers about the code it has generated.
 //!
-//! A *trace* is a run of consecutive guest instructions, its *steps*, with one entry and an exit for each
-//! way out. Only exits are counted: a step ran as often as the exits at or after it were taken.
+//! A *fragment* is a sequence of guest instructions, its *steps*, with one entry and an exit for each way out.
+//! Only exits are counted: a step ran as often as the exits at or after it were taken. All code first runs in
+//! *traces*, whose steps are consecutive. A *path* is a second translation of hot traces, end to end.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::rc::Rc;
 
 use cachesim::Event;
-use recording::Mapping;
+use recording::{Mapping, Step};
 use rustc_hash::FxHashMap;
 
-use super::assembler::{HostAddr, Reg};
-use super::call_log::Note;
+use super::assembler::Reg;
+use super::layout::CodeOffset;
+use super::list::List;
+use super::replay::{Note, Summary};
 use crate::GuestAddr;
+use crate::x86::Decoded;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TraceId(pub u32);
+macro_rules! index_type {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(NonZeroU32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ExitId(pub u32);
+        impl $name {
+            pub fn new(index: usize) -> Self {
+                Self(NonZeroU32::MIN.saturating_add(index as u32))
+            }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CounterId(pub u32);
+            pub fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    };
+}
+index_type!(FragmentId);
+index_type!(ExitId);
 
-pub struct Trace {
+/// An exit's number fits in a record's marker, and each thread has address space for this many counters.
+pub const MOST_EXITS: usize = 8 << 20;
+pub const MOST_PROBES: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Fragment {
     pub start: GuestAddr,
-    pub len: u16,
-    pub entry: HostAddr,
-    pub first_step: u32,
-    pub step_count: u8,
-    pub first_counter: CounterId,
-    /// Where its guest bytes are in [`Records::bytes`], unless they can be read from a file.
-    pub bytes_at: Option<u32>,
-    pub mapping: Rc<Mapping>,
     pub since: u64,
+    pub entry: CodeOffset,
+    pub first_step: u32,
+    pub first_exit: u32,
+    pub first_probe: u32,
+    /// Where a path's segments begin, or the guest bytes of a trace that keeps them.
+    pub first_part: u32,
+    /// An index into [`Records::mappings`].
+    pub mapping: u32,
+    /// The head of the list of exits that lead straight here.
+    pub incoming: Option<ExitId>,
+    /// The path that runs in this trace's place.
+    pub path: Option<FragmentId>,
+    /// Of a trace's guest bytes.
+    pub len: u16,
+    pub step_count: u8,
+    /// The step before which a path charges all its steps to the budget.
+    pub paying_step: u8,
+    pub kind: FragmentKind,
+    pub validity: Validity,
+    /// Whether the bytes may be other than those of a file.
+    pub keeps_bytes: bool,
     /// Whether it compares its guest bytes on every entry, because writes to them go unnoticed.
     pub checks_itself: bool,
-    pub validity: Validity,
-    /// The head of the list of exits that jump straight here.
-    pub incoming: Option<ExitId>,
+    /// Whether an indirect branch has led here.
+    pub has_door: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FragmentKind {
+    Trace,
+    /// A trace of one instruction whose accesses vary in number: a `rep`, a gather or a masked move.
+    Solo,
+    Path,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,147 +91,277 @@ pub enum Validity {
     Dead,
 }
 
-impl Trace {
+impl Fragment {
     pub fn range(&self) -> Range<GuestAddr> {
         self.start..self.start + self.len.into()
     }
 }
 
+/// The part of a path that is the first `steps` of a trace.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
-    pub len: u8,
-    pub reads: u8,
-    pub writes: u8,
-    pub kind: StepKind,
-    /// From the trace's entry to the first host instruction of this step that can fault.
+pub struct Segment {
+    pub trace: FragmentId,
+    pub steps: u8,
+}
+
+/// What a fault needs to know of a step.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed)]
+pub struct Mark {
+    /// From the fragment's entry to the first host instruction of this step that can fault.
     pub host_offset: u16,
     pub displaced: Displaced,
 }
 
+/// The guest state that is not in its usual place during one step.
+#[derive(Clone, Copy, Debug)]
+pub struct Displaced(u8);
+
+impl Displaced {
+    /// `dirty` has a bit for each borrowed register whose only good copy is the host's. `spilled` is one of
+    /// the first eight registers: it holds an address, while its own value is the context's first spill.
+    pub fn new(dirty: u8, r11_is_parked: bool, spilled: Option<Reg>) -> Self {
+        Self(dirty | u8::from(r11_is_parked) << 3 | spilled.map_or(0, |register| register.0 + 1) << 4)
+    }
+
+    pub fn is_dirty(self, borrowed_index: usize) -> bool {
+        self.0 >> borrowed_index & 1 != 0
+    }
+
+    pub fn r11_is_parked(self) -> bool {
+        self.0 & 8 != 0
+    }
+
+    pub fn spilled(self) -> Option<Reg> {
+        (self.0 >> 4).checked_sub(1).map(Reg)
+    }
+}
+
+/// A way out of generated code, and the counter of the same number. Large programs have millions.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed)]
+pub struct Exit {
+    pub target: GuestAddr,
+    /// The `jmp` or `call` that linking changes, or the target history of an indirect branch.
+    pub site: CodeOffset,
+    /// The next exit that is linked to the same fragment. The last one names itself.
+    pub next_incoming: Option<ExitId>,
+    /// How many steps have run when it is taken.
+    pub steps: u8,
+    pub kind: ExitKind,
+    /// From a jump's site to the code that leaves for the dispatcher, which may be the site itself.
+    pub stub: i8,
+    pub is_of_path: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StepKind {
-    Plain,
-    Conditional,
-    Indirect,
-    /// A `rep`: its reads and writes are those of one element.
-    Repeat,
-    /// A `rep` that also tests the zero flag after each element.
-    RepeatWhile,
+pub enum ExitKind {
+    Jump,
+    /// A jump after which a slice may end.
+    BackwardJump,
+    Call,
+    BackwardCall,
+    /// A jump after a `rep` has processed one element.
+    Element,
+    /// A jump that counts nothing: that of a door, or of the place that a call returns to.
+    Passage,
+    /// The budget is too low for a path, whose entry has charged it `steps`.
+    Refusal,
+    Return,
+    IndirectJump,
+    IndirectCall,
+    /// Only a counter: of the mispredictions of the indirect branch whose exit comes next.
+    Misprediction,
+    /// The last step is for the engine to carry out, which then counts the exit.
+    Syscall,
+    Intercept,
+    /// A trace that checks itself found other bytes than it was made from.
+    Stale,
+    /// Only a counter: of the runs of a path that get past its paying step. Those that no other exit or cut
+    /// accounts for took the last exit, which is then not counted itself.
+    Pass,
+    /// Only a counter: of the elements or the lanes of a solo.
+    Amount,
+    /// Only a counter: of the runs that a fault ended here. `target` holds the fragment's number.
+    Cut,
 }
 
-/// The guest state that is not in its usual place during one step, for a fault to put right.
+/// Something that a simulation looks at in one step, with the two counters of the same number.
 #[derive(Clone, Copy, Debug)]
-pub struct Displaced {
-    /// A bit for each borrowed register whose only good copy is the host's.
-    pub dirty: u8,
-    pub budget_in_memory: bool,
-    pub flags_in_slot: bool,
-    /// Holds an address, while its own value is the context's first spill.
-    pub spilled: Option<Reg>,
-}
-
-/// What one of a thread's counters counts.
-#[derive(Clone, Copy, Debug)]
-pub struct Counter {
+pub struct Probe {
     pub step: u8,
-    pub meaning: Meaning,
+    pub kind: ProbeKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Meaning {
-    /// Runs of the trace up to and including the step.
-    Ran,
-    /// The same, where the step is a `rep` that went on to process an element.
-    RanElement,
-    /// Elements of a `rep` that the host ran in one go, each with its test of the count.
-    Elements,
-    Event(Event),
+pub enum ProbeKind {
+    Fetch,
+    Read,
+    Write,
+    Conditional,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Exit {
-    /// The `jmp` at `site` leads to `stub` until it is linked.
-    Jump {
-        target: GuestAddr,
-        site: HostAddr,
-        stub: HostAddr,
-        next_incoming: Option<ExitId>,
-    },
-    /// The `call` at `site` is linked for good, to the target's door.
-    Call {
-        target: GuestAddr,
-        site: HostAddr,
-    },
-    Syscall {
-        next: GuestAddr,
-    },
-    /// The last step is for the engine to carry out. It has been counted already.
-    Intercept {
-        address: GuestAddr,
-        counter: CounterId,
-    },
-    /// A trace that checks itself found other bytes.
-    Stale {
-        trace: TraceId,
-    },
+impl ProbeKind {
+    /// What its counters count. A branch's second one stays at zero.
+    pub fn events(self) -> [Event; 2] {
+        match self {
+            Self::Read => [Event::D1mr, Event::DLmr],
+            Self::Write => [Event::D1mw, Event::DLmw],
+            Self::Conditional => [Event::Bcm; 2],
+            Self::Fetch => [Event::I1mr, Event::ILmr],
+        }
+    }
 }
 
-/// Traces are in the order of their host addresses, steps and counters.
+/// Fragments are in the order of their steps, exits and probes.
 #[derive(Default)]
 pub struct Records {
-    pub traces: Vec<Trace>,
-    pub steps: Vec<Step>,
-    pub counters: Vec<Counter>,
-    /// One for each counter, while calls are tracked.
-    pub notes: Vec<Note>,
-    pub exits: Vec<Exit>,
-    pub bytes: Vec<u8>,
-    /// Where the guest goes after each budget poll with a fixed target. After the others, r10 says.
-    pub poll_targets: FxHashMap<u64, GuestAddr>,
+    pub fragments: List<Fragment>,
+    pub steps: List<Step>,
+    /// One for each step.
+    pub marks: List<Mark>,
+    pub exits: List<Exit>,
+    /// One for each exit, while anything is simulated.
+    pub summaries: List<Summary>,
+    /// One for each exit, while calls are tracked.
+    pub notes: List<Note>,
+    /// A fragment's cache probes come in the order of its record's slots, and then its branches.
+    pub probes: List<Probe>,
+    /// What the simulator needs of each probe, and padding so that it can copy whole vectors.
+    pub probe_codes: List<u8>,
+    pub segments: Vec<Segment>,
+    pub bytes: List<u8>,
+    pub mappings: Vec<Rc<Mapping>>,
+    /// The instruction of each solo, by its first counted exit.
+    pub solos: FxHashMap<ExitId, Decoded>,
+    /// By fragment and steps run.
+    pub cuts: BTreeMap<(FragmentId, u8), ExitId>,
+    /// The traces and the paths, each in the order of their host addresses.
+    pub by_entry: [List<FragmentId>; 2],
+    mapping_indexes: FxHashMap<u32, u32>,
 }
 
 impl Records {
-    pub fn trace(&self, id: TraceId) -> &Trace {
-        &self.traces[id.0 as usize]
+    pub fn fragment(&self, id: FragmentId) -> &Fragment {
+        &self.fragments[id.index()]
     }
 
-    pub fn trace_mut(&mut self, id: TraceId) -> &mut Trace {
-        &mut self.traces[id.0 as usize]
+    pub fn fragment_mut(&mut self, id: FragmentId) -> &mut Fragment {
+        &mut self.fragments[id.index()]
     }
 
-    pub fn steps_of(&self, trace: &Trace) -> &[Step] {
-        &self.steps[trace.first_step as usize..][..trace.step_count.into()]
+    pub fn exit(&self, id: ExitId) -> Exit {
+        self.exits[id.index()]
     }
 
-    pub fn bytes_of(&self, trace: &Trace) -> Option<&[u8]> {
-        trace.bytes_at.map(|at| &self.bytes[at as usize..][..trace.len.into()])
+    pub fn mapping_index(&mut self, mapping: &Rc<Mapping>) -> u32 {
+        *self.mapping_indexes.entry(mapping.id).or_insert_with(|| {
+            self.mappings.push(mapping.clone());
+            self.mappings.len() as u32 - 1
+        })
     }
 
-    pub fn counter(&self, id: CounterId) -> Counter {
-        self.counters[id.0 as usize]
+    pub fn mapping_of(&self, trace: &Fragment) -> &Mapping {
+        &self.mappings[trace.mapping as usize]
     }
 
-    pub fn owner(&self, counter: CounterId) -> TraceId {
-        TraceId(self.traces.partition_point(|trace| trace.first_counter <= counter) as u32 - 1)
+    pub fn steps_of(&self, fragment: &Fragment) -> &[Step] {
+        &self.steps[fragment.first_step as usize..][..fragment.step_count.into()]
     }
 
-    pub fn counters_of(&self, id: TraceId) -> impl Iterator<Item = CounterId> + use<> {
-        let next = self.traces.get(id.0 as usize + 1);
-        let end = next.map_or(self.counters.len() as u32, |next| next.first_counter.0);
-        (self.trace(id).first_counter.0..end).map(CounterId)
+    pub fn bytes_of(&self, trace: &Fragment) -> Option<&[u8]> {
+        trace.keeps_bytes.then(|| &self.bytes[trace.first_part as usize..][..trace.len.into()])
     }
 
-    /// The trace and step that the host instruction at `address` belongs to.
-    pub fn step_at(&self, address: HostAddr) -> Option<(TraceId, u8)> {
-        let id = TraceId(self.traces.partition_point(|trace| trace.entry <= address).checked_sub(1)? as u32);
-        let trace = self.trace(id);
-        let offset = u16::try_from(address.0 - trace.entry.0).ok()?;
-        let step = self.steps_of(trace).partition_point(|step| step.host_offset <= offset).checked_sub(1)?;
+    /// A trace is its own only segment.
+    pub fn segments_of(&self, id: FragmentId) -> impl Iterator<Item = Segment> {
+        let fragment = self.fragment(id);
+        let (mut left, mut next) = (fragment.step_count, fragment.first_part as usize);
+        std::iter::from_fn(move || {
+            let segment = match fragment.kind {
+                _ if left == 0 => return None,
+                FragmentKind::Path => self.segments[next],
+                _ => Segment { trace: id, steps: left },
+            };
+            (left, next) = (left - segment.steps, next + 1);
+            Some(segment)
+        })
+    }
+
+    /// The trace that a step belongs to, and the step's address.
+    pub fn locate(&self, id: FragmentId, mut step: u8) -> (&Fragment, GuestAddr) {
+        let is_inside = |segment: &Segment| step.checked_sub(segment.steps).map(|rest| step = rest).is_none();
+        let segment = self.segments_of(id).find(is_inside).expect("the step is one of the fragment's");
+        let trace = self.fragment(segment.trace);
+        let before = self.steps_of(trace)[..step.into()].iter().map(|step| u64::from(step.size()));
+        (trace, trace.start + before.sum::<u64>())
+    }
+
+    pub fn owner(&self, exit: ExitId) -> FragmentId {
+        let Exit { kind, target, .. } = self.exit(exit);
+        FragmentId::new(match kind {
+            ExitKind::Cut => target.0 as usize,
+            _ => self.fragments.partition_point(|fragment| fragment.first_exit as usize <= exit.index()) - 1,
+        })
+    }
+
+    fn span(&self, id: FragmentId, first: fn(&Fragment) -> u32, total: usize) -> Range<usize> {
+        let end = self.fragments.get(id.index() + 1).map_or(total, |next| first(next) as usize);
+        first(self.fragment(id)) as usize..end
+    }
+
+    /// Doors and other fragments' cuts may lie among them.
+    pub fn exit_numbers(&self, id: FragmentId) -> Range<usize> {
+        self.span(id, |fragment| fragment.first_exit, self.exits.len())
+    }
+
+    /// The exits that count its runs or amounts, in the order of their steps.
+    pub fn counted_exits(&self, id: FragmentId) -> impl Iterator<Item = (ExitId, Exit)> {
+        let exits = self.exit_numbers(id).map(|index| (ExitId::new(index), self.exits[index]));
+        exits.filter(|(_, exit)| {
+            !matches!(
+                exit.kind,
+                ExitKind::Passage
+                    | ExitKind::Refusal
+                    | ExitKind::Stale
+                    | ExitKind::Cut
+                    | ExitKind::Misprediction
+                    | ExitKind::Pass
+            )
+        })
+    }
+
+    pub fn first_counted_exit(&self, id: FragmentId) -> ExitId {
+        self.counted_exits(id).next().expect("every fragment ends").0
+    }
+
+    pub fn solo(&self, id: FragmentId) -> &Decoded {
+        &self.solos[&self.first_counted_exit(id)]
+    }
+
+    /// The address and the length of the instruction that a probe belongs to.
+    pub fn probed_instruction(&self, probe: u32) -> (GuestAddr, u8) {
+        let id =
+            FragmentId::new(self.fragments.partition_point(|fragment| fragment.first_probe <= probe) - 1);
+        let step = self.probes[probe as usize].step;
+        (self.locate(id, step).1, self.steps_of(self.fragment(id))[usize::from(step)].size())
+    }
+
+    pub fn probe_numbers(&self, id: FragmentId) -> Range<usize> {
+        self.span(id, |fragment| fragment.first_probe, self.probes.len())
+    }
+
+    /// The fragment and step that a host instruction belongs to.
+    pub fn step_at(&self, instruction: CodeOffset) -> Option<(FragmentId, u8)> {
+        let latest_before = |ids: &List<FragmentId>| {
+            let after = ids.partition_point(|&id| self.fragment(id).entry <= instruction);
+            ids[..after].last().copied()
+        };
+        let id = self.by_entry.iter().filter_map(latest_before).max_by_key(|&id| self.fragment(id).entry)?;
+        let fragment = self.fragment(id);
+        let offset = u16::try_from(instruction.0 - fragment.entry.0).ok()?;
+        let marks = &self.marks[fragment.first_step as usize..][..fragment.step_count.into()];
+        let step = marks.partition_point(|mark| { mark.host_offset } <= offset).checked_sub(1)?;
         Some((id, step as u8))
-    }
-
-    pub fn add_exit(&mut self, exit: Exit) -> ExitId {
-        self.exits.push(exit);
-        ExitId(self.exits.len() as u32 - 1)
     }
 }

@@ -5,6 +5,7 @@ use recording::CodeLog;
 use super::assembler::HostAddr;
 use super::counters::Counters;
 use super::records::Records;
+use super::tally::drain;
 use crate::{EngineError, ThreadSlot, X86Registers};
 
 struct Thread {
@@ -19,7 +20,7 @@ pub struct Threads {
     slots: Vec<Option<Box<Thread>>>,
     /// The thread whose registers are in the context.
     current: Option<ThreadSlot>,
-    /// Counts what runs while counting is off, and is never read.
+    /// Counts what runs while counting is off, which only tells what is hot.
     ignored: Option<Counters>,
     is_ignoring: bool,
     /// The counters of finished threads, all zero.
@@ -40,7 +41,7 @@ impl Threads {
     pub fn remove(&mut self, slot: ThreadSlot, records: &Records, log: &mut CodeLog) {
         self.current.take_if(|current| *current == slot);
         if let Some(mut thread) = self.slots[slot.0 as usize].take() {
-            thread.counters.drain(slot, records, log);
+            drain(&mut thread.counters, slot, records, log);
             self.spare.push(thread.counters);
         }
     }
@@ -48,8 +49,16 @@ impl Threads {
     pub fn drain_all(&mut self, records: &Records, log: &mut CodeLog) {
         for (slot, thread) in self.slots.iter_mut().enumerate() {
             if let Some(thread) = thread {
-                thread.counters.drain(ThreadSlot(slot as u32), records, log);
+                drain(&mut thread.counters, ThreadSlot(slot as u32), records, log);
             }
+        }
+    }
+
+    /// For when the exits are about to be numbered anew.
+    pub fn forget_ignored(&mut self, records: &Records) {
+        if let Some(ignored) = &mut self.ignored {
+            ignored.withdraw();
+            ignored.clear(records.exits.len(), records.probes.len());
         }
     }
 

@@ -90,6 +90,20 @@ impl Address {
     }
 }
 
+impl DataAccess {
+    /// Where it begins. Not for gathers.
+    pub fn evaluate(&self, registers: &X86Registers) -> GuestAddr {
+        let byte_offset = match self.bit_offset {
+            Register::None => 0,
+            bit => {
+                let unused_bits = 64 - 8 * bit.size();
+                (registers.general[bit.full_register().number()] << unused_bits) as i64 >> (unused_bits + 3)
+            }
+        };
+        self.address.evaluate(registers) + byte_offset as u64
+    }
+}
+
 /// The accesses in the order they are simulated, and their lanes if they have any.
 pub(super) fn accesses(
     instruction: &Instruction,

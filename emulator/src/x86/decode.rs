@@ -41,6 +41,9 @@ pub struct Decoded {
     pub instruction: Instruction,
     /// Longer than `instruction` for a client request, whose five instructions count as one.
     pub len: u8,
+    /// How many of its bytes come before the displacement and the immediate.
+    pub head_len: u8,
+    pub displacement_len: u8,
     pub flow: Flow,
     pub accesses: [Option<DataAccess>; 2],
     /// Where present, the one access is made once for each active lane.
@@ -110,9 +113,17 @@ impl Decoder {
             || instruction.mnemonic() == Mnemonic::Wait
             || info.used_registers().iter().any(|used| used.register().is_mm() || used.register().is_st());
         let (accesses, lanes) = accesses(&instruction, info);
+        let constants = decoder.get_constant_offsets(&instruction);
+        let head_len = match (constants.has_displacement(), constants.has_immediate()) {
+            (true, _) => constants.displacement_offset(),
+            (_, true) => constants.immediate_offset(),
+            _ => instruction.len(),
+        };
         Ok(Decoded {
             instruction,
             len: len as u8,
+            head_len: head_len as u8,
+            displacement_len: constants.displacement_size() as u8,
             flow,
             accesses,
             lanes,

@@ -3,13 +3,14 @@
 use super::{assert_same_in_every_mode, exact_counts};
 use crate::harness::*;
 
-const GEOMETRIES: [[&str; 3]; 6] = [
+const GEOMETRIES: [[&str; 3]; 7] = [
     ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"],
     ["--I1=256,2,64", "--D1=4096,4,64", "--LL=16384,8,64"],
     ["--I1=256,1,32", "--D1=3072,3,32", "--LL=8192,2,128"],
     ["--I1=512,2,64", "--D1=16384,4,128", "--LL=4096,4,32"],
     ["--I1=128,4,32", "--D1=1024,16,64", "--LL=40960,20,64"],
     ["--I1=1024,1,64", "--D1=2048,1,64", "--LL=4096,32,128"],
+    ["--I1=2048,2,256", "--D1=4096,2,512", "--LL=4194304,12,256"],
 ];
 
 fn algorithms(flags: &[&str]) -> Guest {
@@ -48,8 +49,27 @@ fn all_thirteen_events_equal_cachegrinds_on_every_line() {
             assert_eq!(ours.output.status, theirs.output.status);
             assert_eq!(ours.profile.events.len(), 13);
             ours.profile.assert_same_counts(&theirs.profile);
+            let in_paths = guest.counted(&[&SIMULATIONS[..], &geometry, &["--hot-after=1"]].concat());
+            in_paths.profile.assert_same_counts(&theirs.profile);
         }
     }
+}
+
+#[test]
+fn a_log_that_fills_up_loses_nothing() {
+    let guest = Guest::build("x86/long_runs.s");
+    assert_same_in_every_mode(&guest, &[]).success();
+    for geometry in &GEOMETRIES[..3] {
+        let ours = guest.counted(&[&SIMULATIONS[..], geometry].concat());
+        ours.profile.assert_same_counts(&guest.cachegrind(geometry).profile);
+    }
+}
+
+#[test]
+fn hot_code_that_changes_its_ways_counts_the_same_and_ends_its_slices_alike() {
+    let guest = Fixture::new("x86/changing_ways.c").flags(&["-O2", "-pthread"]).build();
+    let counted = assert_same_in_every_mode(&guest, &["--slice=1009"]).success();
+    assert_eq!(counted.output.stdout.lines().next(), guest.native().success().stdout.lines().next());
 }
 
 #[test]

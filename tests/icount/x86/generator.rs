@@ -69,11 +69,12 @@ impl Generator {
         Self { state: seed, labels: 0, out: String::from(".include \"x86/random_frame.inc\"\n") }
     }
 
-    pub fn program(mut self, cases: usize) -> String {
+    /// Each case runs `rounds` times over, with other data each time, so that the engine finds it hot.
+    pub fn program(mut self, cases: usize, rounds: usize) -> String {
         let templates: Vec<_> =
             TEMPLATES.split(['|', '\n']).map(str::trim).filter(|text| !text.is_empty()).collect();
         for _ in 0..cases {
-            self.out.push_str("BEGIN_CASE\n");
+            writeln!(self.out, "BEGIN_CASE {rounds}").unwrap();
             for _ in 0..40 {
                 let template = self.pick(&templates);
                 self.expand(template);

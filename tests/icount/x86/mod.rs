@@ -8,10 +8,13 @@ mod transparency;
 use crate::harness::{Costs, Counted, Guest};
 
 /// The ways to run the engine that must not change what a guest does or what it costs.
-const MODES: [&[&str]; 8] = [
+const MODES: [&[&str]; 11] = [
     &["--calls"],
     &["--calls", "--cache-sim=yes", "--branch-sim=yes"],
     &["--no-chaining"],
+    &["--hot-after=1"],
+    &["--hot-after=1", "--cache-sim=yes", "--branch-sim=yes"],
+    &["--hot-after=2", "--cache-sim=yes", "--branch-sim=yes", "--code-cache=400000"],
     &["--code-cache=4096"],
     &["--branch-sim=yes"],
     &["--cache-sim=yes"],

@@ -4,15 +4,16 @@ use super::generator::Generator;
 use super::{assert_same_in_every_mode, assert_same_lines};
 use crate::harness::*;
 
-const CASES: usize = 150;
+const CASES: usize = 120;
+const ROUNDS: usize = 4;
 
 fn assert_transparent(seed: u64, link_flags: &[&str]) {
     let folder = scratch();
     let source = folder.path().join("random.s");
-    std::fs::write(&source, Generator::new(seed).program(CASES)).unwrap();
+    std::fs::write(&source, Generator::new(seed).program(CASES, ROUNDS)).unwrap();
     let guest = Fixture::new(&source).flags(link_flags).build();
     let native = guest.native().success().stdout;
-    assert_eq!(native.lines().count(), CASES);
+    assert_eq!(native.lines().count(), CASES * ROUNDS);
     // Short slices also stop and resume the guest in the middle of its sequences.
     for options in [&[][..], &["--slice=97"]] {
         let counted = assert_same_in_every_mode(&guest, options).success();

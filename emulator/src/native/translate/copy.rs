@@ -1,95 +1,106 @@
 //! Copies an ordinary instruction, rewriting its address where the copy would compute another.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{Instruction, Mnemonic, Register};
 
-use super::Emitter;
+use super::emitter::Emitter;
+use super::relocation::{Relocation, behind};
+use super::shapes::{Kind, Op, Shape};
 use crate::native::assembler::*;
 use crate::native::context::field;
 use crate::x86::{Address, Decoded};
 
-const STATUS_FLAGS: u32 =
-    RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
-
+#[inline]
 pub(super) fn host_register(register: Register) -> Option<Reg> {
     register.is_gpr().then(|| Reg(register.full_register().number() as u8))
 }
 
-/// Whether the flags after `instruction` depend on those before it.
-fn needs_flags(instruction: &Instruction) -> bool {
-    let modified = instruction.rflags_modified() & STATUS_FLAGS;
-    // Logic instructions leave the adjust flag undefined, and every CPU clears it.
-    let defined = modified & !(instruction.rflags_undefined() & !RflagsBits::AF);
-    let is_shift = matches!(
-        instruction.mnemonic(),
-        Mnemonic::Shl | Mnemonic::Sal | Mnemonic::Shr | Mnemonic::Sar | Mnemonic::Shld | Mnemonic::Shrd
-    );
-    instruction.rflags_read() & STATUS_FLAGS != 0 || (modified != 0 && (defined != STATUS_FLAGS || is_shift))
+/// A bit for each general register that `address` is made of.
+#[inline]
+pub(super) fn registers_of(address: &Address) -> u16 {
+    host_register(address.base).map_or(0, Reg::bit) | host_register(address.index).map_or(0, Reg::bit)
+}
+
+/// The operand for `address` less its segment's base, or `None` if no register is part of it.
+#[inline]
+pub(super) fn operand(address: &Address) -> Option<Mem> {
+    let (base, index) = (host_register(address.base), host_register(address.index));
+    let (displacement, narrow) = (address.displacement as i32, address.narrow);
+    let scaled = index.map(|index| (index, address.scale));
+    base.or(index).map(|_| Mem { base, index: scaled, displacement, behind_gs: false, narrow })
 }
 
 impl Emitter<'_> {
-    pub(super) fn copy(&mut self, decoded: &Decoded, bytes: &[u8]) {
-        let instruction = &decoded.instruction;
-        self.note_active_lanes(decoded);
-        if needs_flags(instruction) {
-            self.load_flags();
+    #[inline]
+    pub(super) fn copy(&mut self, op: &Op, shape: &Shape) {
+        self.load_registers(shape.registers_read, shape.registers_written);
+        match shape.kind {
+            Kind::Plain => {
+                self.begin_step(None);
+                self.code.raw_part(op.bytes.first_chunk::<16>().expect("an op has more"), shape.step.size());
+            }
+            Kind::Relative(index) => {
+                self.copy_relative(op, shape, &self.shapes.relocations[usize::from(index)])
+            }
+            Kind::RelativeLea { to, is_narrow } => {
+                self.begin_step(None);
+                self.code.set(to, op.displacement(shape) & u64::MAX >> (32 * u8::from(is_narrow)));
+            }
+            _ => self.copy_awkward(op),
         }
-        self.load_registers(decoded.registers_read, decoded.registers_written);
-        let is_relative = instruction.is_ip_rel_memory_operand();
+        self.registers_written(shape.registers_written);
+    }
+
+    fn copy_relative(&mut self, op: &Op, shape: &Shape, relocation: &Relocation) {
+        let address = op.displacement(shape);
+        if let Ok(small) = i32::try_from(address) {
+            self.begin_step(None);
+            self.code.raw_part(&relocation.absolute.0, relocation.absolute.1);
+            self.code.raw(&small.to_le_bytes());
+        } else {
+            let scratch = self.take_scratch(shape.registers_read | shape.registers_written);
+            self.code.set(scratch, address);
+            self.begin_step(None);
+            let (head, len) = if scratch == R9 { &relocation.behind_r9 } else { &relocation.behind_r10 };
+            self.code.raw_part(head, *len);
+        }
+        let immediate = shape.head_len + 4;
+        let bytes = op.bytes[immediate.into()..].first_chunk::<4>().expect("an op has more");
+        self.code.raw_part(bytes, shape.step.size() - immediate);
+    }
+
+    /// The whole truth about an instruction, for the few that need it.
+    pub(super) fn decode(&mut self, op: &Op) -> Decoded {
+        self.tools.decoder.decode(op.address, &op.bytes).expect("it was decoded before")
+    }
+
+    fn copy_awkward(&mut self, op: &Op) {
+        let decoded = self.decode(op);
+        let instruction = &decoded.instruction;
         match Address::behind_gs(instruction) {
-            Some(address) => self.copy_behind_gs(decoded, address),
-            None if is_relative => self.copy_relative(decoded),
+            // The host's `gs` is the engine's, so the guest's base is added by hand.
+            Some(address) => self.copy_with_spill(&decoded, |emitter, spilled| {
+                emitter.offset_into(spilled, &address);
+                emitter.add_base(spilled, field!(emitter.layout, registers.gs_base));
+            }),
+            None if instruction.is_ip_rel_memory_operand() => {
+                self.copy_with_spill(&decoded, |emitter, spilled| {
+                    emitter.code.set(spilled, instruction.ip_rel_memory_address());
+                })
+            }
             None => {
-                self.begin_step(decoded, None);
-                self.code.raw(bytes);
+                self.begin_step(None);
+                self.code.raw(&op.bytes[..decoded.len.into()]);
             }
         }
-        self.registers_written(decoded.registers_written);
-        if instruction.rflags_modified() & STATUS_FLAGS != 0 {
-            self.flags_written();
-        }
-        self.count_active_lanes(decoded);
-        self.hide_x87_addresses(decoded);
-    }
-
-    fn copy_relative(&mut self, decoded: &Decoded) {
-        let instruction = &decoded.instruction;
-        let address = instruction.ip_rel_memory_address();
-        if instruction.mnemonic() == Mnemonic::Lea && instruction.op0_register().size() >= 4 {
-            let value = if instruction.op0_register().size() == 4 { address & 0xffff_ffff } else { address };
-            self.begin_step(decoded, None);
-            return self.code.set(Reg(instruction.op0_register().number() as u8), value);
-        }
-        // No instruction can name both one of ah to dh and one of r8 to r15.
-        let has_high_byte = (0..instruction.op_count()).any(|operand| {
-            instruction.op_kind(operand) == OpKind::Register
-                && (Register::AH..=Register::BH).contains(&instruction.op_register(operand))
-        });
-        match self.idle_scratch(decoded.registers_read | decoded.registers_written).filter(|_| !has_high_byte)
-        {
-            Some(scratch) => {
-                self.free(scratch);
-                self.code.set(scratch, address);
-                self.begin_step(decoded, None);
-                self.encode_at(instruction, scratch);
-            }
-            None => self.copy_with_spill(decoded, |emitter, spilled| emitter.code.set(spilled, address)),
-        }
-    }
-
-    /// The host's `gs` is the engine's, so the guest's base is added by hand.
-    fn copy_behind_gs(&mut self, decoded: &Decoded, address: Address) {
-        self.copy_with_spill(decoded, |emitter, spilled| {
-            emitter.offset_into(spilled, &address);
-            emitter.add_gs_base(spilled);
-        });
+        self.hide_x87_addresses(&decoded);
     }
 
     /// Leaves the flags and every other register alone.
-    pub(super) fn add_gs_base(&mut self, to: Reg) {
+    fn add_base(&mut self, to: Reg, base: HostAddr) {
         let helper = if to == RAX { RCX } else { RAX };
         let helper_spill = field!(self.layout, spills).plus(8);
         self.code.store(helper_spill, helper);
-        self.code.load(helper, field!(self.layout, registers.gs_base));
+        self.code.load(helper, base);
         self.code.lea(to, to.plus(helper));
         self.code.load(helper, helper_spill);
     }
@@ -101,72 +112,60 @@ impl Emitter<'_> {
         let spilled = unused.expect("no instruction uses seven registers");
         self.code.store(field!(self.layout, spills), spilled);
         compute_address(self, spilled);
-        self.begin_step(decoded, Some(spilled));
-        self.encode_at(&decoded.instruction, spilled);
+        self.begin_step(Some(spilled));
+        self.encode(&behind(&decoded.instruction, spilled));
         self.code.load(spilled, field!(self.layout, spills));
     }
 
-    /// Encodes `instruction` with `[base]` for its memory operand.
-    fn encode_at(&mut self, instruction: &Instruction, base: Reg) {
-        let mut moved = *instruction;
-        moved.set_memory_base(Register::RAX + u32::from(base.0));
-        moved.set_memory_index(Register::None);
-        moved.set_memory_index_scale(1);
-        moved.set_memory_displacement64(0);
-        moved.set_memory_displ_size(0);
-        moved.set_code(with_general_operand(moved.code()));
-        if moved.segment_prefix() == Register::GS {
-            moved.set_segment_prefix(Register::None);
-        }
-        self.encode(&moved);
-    }
-
     pub(super) fn encode(&mut self, instruction: &Instruction) {
-        let encoded = self.encoder.encode(instruction, 0).is_ok();
-        let mut bytes = self.encoder.take_buffer();
+        let is_encoded = self.tools.encoder.encode(instruction, 0).is_ok();
+        let bytes = self.tools.encoder.take_buffer();
         // What cannot be encoded becomes `ud2`, whose fault names the instruction as unsupported.
-        self.code.raw(if encoded { &bytes } else { &[0x0f, 0x0b] });
-        bytes.clear();
-        self.encoder.set_buffer(bytes);
+        self.code.raw(if is_encoded { &bytes } else { &[0x0f, 0x0b] });
     }
 
-    /// Computes an address less its segment's base, leaving the flags alone. Its registers are loaded.
-    pub(super) fn offset_into(&mut self, to: Reg, address: &Address) {
-        let (base, index) = (host_register(address.base), host_register(address.index));
-        if base.is_none() && index.is_none() {
-            let offset =
-                if address.narrow { address.displacement & 0xffff_ffff } else { address.displacement };
-            return self.code.set(to, offset);
+    /// Computes an address less its segment's base. Its registers are loaded.
+    #[inline]
+    fn offset_into(&mut self, to: Reg, address: &Address) {
+        match operand(address) {
+            Some(_) if address.index == Register::AL => {
+                self.code.load_byte(to, RAX);
+                self.code.lea(to, Mem { narrow: address.narrow, ..RBX.plus(to) });
+            }
+            Some(operand) => self.code.lea(to, operand),
+            None => self.code.set(to, address.displacement & u64::MAX >> (32 * u8::from(address.narrow))),
         }
-        let index = index.map(|index| (index, address.scale));
-        let displacement = address.displacement as i32;
-        self.code.lea(to, Mem { base, index, displacement, behind_gs: false, narrow: address.narrow });
+    }
+
+    /// Computes an address whose registers are loaded, and leaves the flags alone.
+    #[inline]
+    pub(super) fn address_into(&mut self, to: Reg, address: &Address) {
+        let base = match address.segment {
+            Register::FS => field!(self.layout, registers.fs_base),
+            Register::GS => field!(self.layout, registers.gs_base),
+            _ => return self.offset_into(to, address),
+        };
+        match i32::try_from(address.displacement as i64) {
+            Ok(displacement) if registers_of(address) == 0 && !address.narrow => {
+                self.code.load(to, base);
+                self.code.lea(to, to.at(displacement));
+            }
+            _ => {
+                self.offset_into(to, address);
+                self.add_base(to, base);
+            }
+        }
     }
 
     /// `fnstenv` and `fnsave` store where the last x87 instruction was, which is a host address.
     fn hide_x87_addresses(&mut self, decoded: &Decoded) {
         let is_environment = matches!(decoded.instruction.mnemonic(), Mnemonic::Fnstenv | Mnemonic::Fnsave);
         let Some(access) = decoded.accesses[0].filter(|_| is_environment) else { return };
-        self.address_into_r9(&access);
+        let scratch = self.take_scratch(0);
+        self.address_into(scratch, &access.address);
         let is_16_bit = matches!(access.size, 14 | 94);
         for offset in if is_16_bit { 6..14 } else { 12..26 }.step_by(2) {
-            self.code.store_value(Width::Word, R9.at(offset), 0);
+            self.code.store_value(Width::Word, scratch.at(offset), 0);
         }
-    }
-}
-
-/// The form of `mov` that takes any memory operand, for those that take only an absolute address.
-fn with_general_operand(code: iced_x86::Code) -> iced_x86::Code {
-    use iced_x86::Code::*;
-    match code {
-        Mov_AL_moffs8 => Mov_r8_rm8,
-        Mov_AX_moffs16 => Mov_r16_rm16,
-        Mov_EAX_moffs32 => Mov_r32_rm32,
-        Mov_RAX_moffs64 => Mov_r64_rm64,
-        Mov_moffs8_AL => Mov_rm8_r8,
-        Mov_moffs16_AX => Mov_rm16_r16,
-        Mov_moffs32_EAX => Mov_rm32_r32,
-        Mov_moffs64_RAX => Mov_rm64_r64,
-        other => other,
     }
 }

@@ -2,43 +2,40 @@
 
 use std::rc::Rc;
 
-use iced_x86::{Mnemonic, Register};
+use iced_x86::Mnemonic;
 use recording::Mapping;
 
-use crate::x86::{Decoded, Decoder, Flow, Undecodable};
-use crate::{Access, Doubt, Fault, GuestAddr, Memory, Protection, Stop, X86Registers};
+use super::shapes::{Kind, Op, Shapes};
+use crate::x86::{Decoder, Undecodable};
+use crate::{Access, Doubt, Fault, GuestAddr, Memory, Stop, X86Registers};
 
-pub const MOST_STEPS: usize = 48;
+const MOST_STEPS: usize = 48;
 /// Each conditional branch makes it less likely that what follows it will ever run.
-const MOST_BRANCHES: usize = 5;
+const MOST_BRANCHES: usize = 3;
+const MOST_BYTES: usize = (MOST_STEPS + 1) * Decoder::LONGEST;
 
 pub struct Selection<'a> {
-    pub start: GuestAddr,
-    pub instructions: &'a [Decoded],
+    pub ops: &'a [Op],
+    pub shapes: &'a Shapes,
     pub bytes: &'a [u8],
     pub mapping: &'a Rc<Mapping>,
     /// Whether the bytes may be other than those of a file.
     pub may_change: bool,
     pub checks_itself: bool,
-}
-
-impl Selection<'_> {
-    pub fn bytes_of(&self, decoded: &Decoded) -> &[u8] {
-        &self.bytes[(decoded.address() - self.start) as usize..][..decoded.len.into()]
-    }
+    pub uses_x87: bool,
 }
 
 #[derive(Default)]
 pub struct Selector {
     pub decoder: Decoder,
-    instructions: Vec<Decoded>,
+    pub shapes: Shapes,
+    ops: Vec<Op>,
     doubted: Vec<Mnemonic>,
 }
 
 impl Selector {
-    /// The trace at `start`, or the reason why its first instruction cannot simply run. No instruction of it begins
-    /// at `limit` or beyond. `is_busy` tells the
-    /// pages that are written too often to be watched.
+    /// The trace at `start`, or the reason why its first instruction cannot simply run. No instruction of it
+    /// begins at `limit` or beyond. `is_busy` tells the pages that are written too often to be watched.
     pub fn select<'a>(
         &'a mut self,
         memory: &'a Memory,
@@ -46,14 +43,11 @@ impl Selector {
         limit: GuestAddr,
         is_busy: impl Fn(GuestAddr) -> bool,
     ) -> Result<Selection<'a>, Stop> {
-        let executable = memory.accessible_len(start, MOST_STEPS * Decoder::LONGEST, Protection::EXECUTE);
-        let (Some((region_range, region)), Ok(bytes @ [_, ..])) =
-            (memory.region_at(start), memory.readable(start, executable))
-        else {
+        let Some((bytes, region, region_end)) = memory.code_at(start, MOST_BYTES) else {
             return Err(Stop::Fault(fetch_fault(start)));
         };
         let is_unwatched = |address: GuestAddr| {
-            let is_shared = if region_range.contains(&address) {
+            let is_shared = if address < region_end {
                 region.mapping.shared
             } else {
                 memory.region_at(address).is_some_and(|(_, other)| other.mapping.shared)
@@ -61,52 +55,82 @@ impl Selector {
             is_shared || is_busy(address.page_start())
         };
         let mut checks_itself = is_unwatched(start);
-        let (mut next, mut branches) = (start, 0);
-        self.instructions.clear();
-        while self.instructions.len() < MOST_STEPS
-            && branches < MOST_BRANCHES
-            && next < region_range.end.min(limit)
-        {
-            let is_first = next == start;
-            let decoded = match self.decoder.decode(next, &bytes[(next - start) as usize..]) {
-                Ok(decoded) => decoded,
+        let (mut next, mut branches, mut uses_x87) = (start, 0, false);
+        let (limit, page_end) = (region_end.min(limit), (start + 1).page_end());
+        self.ops.clear();
+        while self.ops.len() < MOST_STEPS && branches < MOST_BRANCHES && next < limit {
+            let (is_first, code) = (next == start, &bytes[(next - start) as usize..]);
+            let op = match self.shapes.decode(next, code) {
+                Ok(op) => op,
                 Err(_) if !is_first => break,
                 Err(Undecodable::CutShort) => {
-                    return Err(Stop::Fault(fetch_fault(start + executable as u64)));
+                    return Err(Stop::Fault(fetch_fault(start + bytes.len() as u64)));
                 }
                 Err(Undecodable::Faults(fault)) => return Err(Stop::Fault(fault)),
             };
-            let last_byte = decoded.end() - 1;
-            if !checks_itself && last_byte.page_start() != start.page_start() && is_unwatched(last_byte) {
+            let shape = self.shapes.of(&op);
+            let end = op.end(shape);
+            if end > page_end && !checks_itself && is_unwatched(end - 1) {
                 if !is_first {
                     break;
                 }
                 checks_itself = true;
             }
-            if decoded.is_vendor_specific() && !self.doubted.contains(&decoded.instruction.mnemonic()) {
+            if shape.is_vendor_specific
+                && let Ok(decoded) = self.decoder.decode(next, code)
+                && !self.doubted.contains(&decoded.instruction.mnemonic())
+            {
                 if !is_first {
                     break;
                 }
                 self.doubted.push(decoded.instruction.mnemonic());
                 return Err(Stop::Doubt(Doubt::VendorSpecific { mnemonic: decoded.mnemonic() }));
             }
-            next = decoded.end();
-            self.instructions.push(decoded);
-            match decoded.flow {
-                Flow::Next if checks_itself && may_write_code(&decoded) => break,
-                Flow::Next => {}
-                Flow::Conditional(target) if target > decoded.address() => branches += 1,
-                _ => break,
+            let goes_on = match shape.kind {
+                Kind::Plain | Kind::Relative(_) | Kind::RelativeLea { .. } | Kind::Awkward => {
+                    !(checks_itself && shape.may_write_code)
+                }
+                Kind::Conditional(_) | Kind::OnCount(_) => {
+                    branches += 1;
+                    op.target(shape) > op.address
+                }
+                Kind::Repeat | Kind::Lanes if !is_first => break,
+                _ => false,
+            };
+            uses_x87 |= shape.uses_x87;
+            next = end;
+            self.ops.push(op);
+            if !goes_on {
+                break;
             }
         }
         Ok(Selection {
-            start,
-            instructions: &self.instructions,
+            ops: &self.ops,
+            shapes: &self.shapes,
             bytes: &bytes[..(next - start) as usize],
             mapping: &region.mapping,
             may_change: region.was_writable || !region.mapping.is_private_file() || checks_itself,
             checks_itself,
+            uses_x87,
         })
+    }
+
+    /// Decodes the first instructions of valid traces again, given each one's start and how many.
+    pub fn reselect(
+        &mut self,
+        memory: &Memory,
+        segments: impl Iterator<Item = (GuestAddr, u8)>,
+    ) -> Option<(&[Op], &Shapes)> {
+        self.ops.clear();
+        for (start, steps) in segments {
+            let (bytes, mut next) = (memory.code_at(start, MOST_BYTES)?.0, start);
+            for _ in 0..steps {
+                let op = self.shapes.decode(next, &bytes[(next - start) as usize..]).ok()?;
+                next = op.end(self.shapes.of(&op));
+                self.ops.push(op);
+            }
+        }
+        Some((&self.ops, &self.shapes))
     }
 }
 
@@ -116,14 +140,4 @@ fn fetch_fault(address: GuestAddr) -> Fault {
     } else {
         Fault::Protection
     }
-}
-
-/// Whether the instruction after this one has to be compared again. No program pushes onto its own code.
-fn may_write_code(decoded: &Decoded) -> bool {
-    let is_push = decoded.instruction.mnemonic() == Mnemonic::Push;
-    let is_load = decoded.accesses[1].is_none()
-        && decoded.accesses[0].is_some_and(|access| !access.is_write)
-        && decoded.instruction.op0_register() != Register::None
-        && !matches!(decoded.instruction.mnemonic(), Mnemonic::Xchg | Mnemonic::Cmpxchg | Mnemonic::Xadd);
-    decoded.accesses[0].is_some() && !is_push && !is_load
 }

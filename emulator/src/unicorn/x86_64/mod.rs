@@ -44,7 +44,8 @@ impl X86_64 {
     }
 
     fn address_of(&mut self, cpu: Cpu, access: &DataAccess) -> u64 {
-        for register in [access.address.segment, access.address.base, access.address.index] {
+        for register in [access.address.segment, access.address.base, access.address.index, access.bit_offset]
+        {
             match register {
                 Named::None => {}
                 Named::FS => self.scratch.fs_base = cpu.get(Register::FS_BASE),
@@ -52,14 +53,7 @@ impl X86_64 {
                 _ => self.scratch.general[register.full_register().number()] = general(cpu, register),
             }
         }
-        let byte_offset = match access.bit_offset {
-            Named::None => 0,
-            bit => {
-                let unused_bits = 64 - 8 * bit.size();
-                (general(cpu, bit) << unused_bits) as i64 >> (unused_bits + 3)
-            }
-        };
-        (access.address.evaluate(&self.scratch) + byte_offset as u64).0
+        access.evaluate(&self.scratch).0
     }
 }
 
