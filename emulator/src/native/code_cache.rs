@@ -36,6 +36,8 @@ pub struct CodeCache {
     pub calls: Option<CallTracker>,
     /// The steps of the fragments that are not valid.
     pub stale_steps: usize,
+    /// The steps of the traces that check themselves and are newer than the last sweep.
+    pub unswept_steps: usize,
     pub chains: bool,
     translator: Translator,
 }
@@ -56,6 +58,7 @@ impl CodeCache {
             busy_pages: BusyPages::default(),
             calls: None,
             stale_steps: 0,
+            unswept_steps: 0,
             chains,
         }
     }
@@ -77,7 +80,7 @@ impl CodeCache {
         self.translator = Translator::new(&self.arena.layout, mode);
         self.arena.reset_tables();
         self.simulator.renew_codes();
-        (self.records, self.pages, self.stale_steps) = Default::default();
+        (self.records, self.pages, self.stale_steps, self.unswept_steps) = Default::default();
     }
 
     /// Large programs are short of TLB entries, and only a long run repays the copying.
@@ -155,6 +158,7 @@ impl CodeCache {
             .and_then(|tracker| Some(tracker.function_end(&memory.region_at(address)?.1.mapping, address)));
         let is_busy = |page| self.busy_pages.contains(page);
         let selection = self.selector.select(memory, address, limit.unwrap_or(GUEST_END), is_busy)?;
+        self.unswept_steps += if selection.checks_itself { selection.ops.len() } else { 0 };
         self.arena.context().uses_x87 |= u64::from(selection.uses_x87);
         let target =
             Target { arena: &mut self.arena, records: &mut self.records, codes: self.simulator.codes() };

@@ -24,6 +24,7 @@ impl NativeEngine {
         let mut arrival = Arrival::Dispatched;
         loop {
             memory.take_code_changes().iter().for_each(|change| self.cache.apply(change));
+            self.cache.sweep_if_due(memory);
             self.replay_log_if_long();
             if self.hot_paths.is_due() && self.cache.chains && self.cache.calls.is_none() {
                 self.replay_log();

@@ -5,6 +5,9 @@ use super::links::divert;
 use super::records::{FragmentId, FragmentKind, Validity};
 use crate::{CodeChange, EngineError, GuestAddr, Memory, PAGE_SIZE};
 
+/// A sweep is due after this many new steps that check themselves, or a quarter of all steps if that is more.
+const MOST_UNSWEPT_STEPS: usize = 50_000;
+
 impl CodeCache {
     /// The first and the last page that a trace was made from.
     fn pages_of(&self, trace: FragmentId) -> [GuestAddr; 2] {
@@ -91,6 +94,20 @@ impl CodeCache {
             && self.records.bytes_of(trace) == Some(bytes)
             && (trace.checks_itself
                 || !self.pages_of(id).into_iter().any(|page| self.busy_pages.contains(page)))
+    }
+
+    /// A trace that checks itself finds out that it is stale only if it runs again, which most never do.
+    pub(super) fn sweep_if_due(&mut self, memory: &Memory) {
+        if self.unswept_steps <= MOST_UNSWEPT_STEPS.max(self.records.steps.len() / 4) {
+            return;
+        }
+        self.unswept_steps = 0;
+        for id in (0..self.records.fragments.len()).map(FragmentId::new) {
+            let trace = self.records.fragment(id);
+            if trace.checks_itself && trace.validity == Validity::Valid && !self.is_unchanged(id, memory) {
+                self.kill(id);
+            }
+        }
     }
 
     pub(super) fn apply(&mut self, change: &CodeChange) {
