@@ -5,7 +5,7 @@ use super::assembler::HostAddr;
 use super::busy_pages::BusyPages;
 use super::code_pages::CodePages;
 use super::layout::{LOOKUP_ENTRIES, LOOKUP_ROTATION};
-use super::links::{divert, is_linkable, link};
+use super::links::{divert, link};
 use super::mode::Mode;
 use super::records::{ExitId, FragmentId, MOST_EXITS, MOST_PROBES, Records, Segment, Validity};
 use super::replay::{self, Simulator};
@@ -201,7 +201,7 @@ impl CodeCache {
     fn link_known_exits(&mut self, fragment: FragmentId) {
         for id in self.records.exit_numbers(fragment).map(ExitId::new).filter(|_| self.chains) {
             let exit = self.records.exit(id);
-            let Some(trace) = self.pages.trace_at(exit.target).filter(|_| is_linkable(exit.kind)) else {
+            let Some(trace) = self.pages.trace_at(exit.target).filter(|_| exit.kind.is_linkable()) else {
                 continue;
             };
             let best = self.records.fragment(trace).path.unwrap_or(trace);

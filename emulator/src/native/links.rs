@@ -2,17 +2,8 @@
 
 use super::arena::Arena;
 use super::assembler::{CALL, HostAddr, JUMP, JUMP_BYTES, NOP_OVER_THREE, branch_bytes};
-use super::records::{ExitId, ExitKind, FragmentId, Records};
+use super::records::{ExitId, FragmentId, Records};
 use super::translate::{CALL_ENTRY_BYTES, unlinked_site};
-
-fn is_call(kind: ExitKind) -> bool {
-    matches!(kind, ExitKind::Call | ExitKind::BackwardCall)
-}
-
-pub fn is_linkable(kind: ExitKind) -> bool {
-    is_call(kind)
-        || matches!(kind, ExitKind::Jump | ExitKind::BackwardJump | ExitKind::Element | ExitKind::Passage)
-}
 
 /// Does nothing to an exit that is linked already.
 pub fn link(arena: &mut Arena, records: &mut Records, id: ExitId, to: FragmentId) {
@@ -23,7 +14,7 @@ pub fn link(arena: &mut Arena, records: &mut Records, id: ExitId, to: FragmentId
     exit.next_incoming = fragment.incoming.replace(id).or(Some(id));
     let (site, entry) = (arena.layout.address_at(exit.site), arena.layout.address_at(fragment.entry));
     let call_entry = HostAddr(entry.0 - CALL_ENTRY_BYTES);
-    let bytes = match is_call(exit.kind) {
+    let bytes = match exit.kind.is_direct_call() {
         true => branch_bytes(CALL, site, call_entry),
         false if site.plus(JUMP_BYTES) == call_entry => NOP_OVER_THREE,
         false => branch_bytes(JUMP, site, entry),
@@ -41,7 +32,7 @@ pub fn divert(arena: &mut Arena, records: &mut Records, from: FragmentId, succes
         let site = arena.layout.address_at(exit.site);
         match successor {
             Some(successor) => link(arena, records, id, successor),
-            None if is_call(exit.kind) => {
+            None if exit.kind.is_direct_call() => {
                 arena.write(site, &branch_bytes(CALL, site, arena.gates.leave_from_call))
             }
             None => arena.write(site, &unlinked_site(id, &exit, site)),

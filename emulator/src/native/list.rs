@@ -1,4 +1,4 @@
-//! A vector in pages of its own, for the records that grow to many megabytes.
+//! Containers in pages of their own, for records and tables that can take many megabytes.
 //!
 //! The worker's heap is shared memory, whose pages cost more, and a `Vec` there copies itself as it grows.
 #![allow(unsafe_code)]
@@ -55,12 +55,11 @@ impl<T: Copy> List<T> {
     fn make_room(&mut self, items: usize) {
         let (populated, needed) = (self.room * size_of::<T>(), items * size_of::<T>());
         let wanted = needed.next_multiple_of(populating_step(needed));
-        self.reserve(wanted).populate(populated..wanted);
+        self.reserve(wanted.next_power_of_two().max(HUGE_PAGE)).populate(populated..wanted);
         self.room = wanted / size_of::<T>();
     }
 
     fn reserve(&mut self, bytes: usize) -> &mut Pages {
-        let bytes = bytes.next_power_of_two().max(HUGE_PAGE);
         let pages = self.pages.take().map_or_else(|| Pages::new(bytes), |pages| pages.grown(bytes));
         let pages = self.pages.insert(pages.unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>())));
         self.items = NonNull::from(pages.bytes(0..bytes)).cast();
@@ -68,13 +67,22 @@ impl<T: Copy> List<T> {
     }
 }
 
-/// A type of which all zeros is a value.
-pub trait Integer: Copy {}
-impl Integer for u16 {}
-impl Integer for u32 {}
-impl Integer for u64 {}
+/// # Safety
+///
+/// All zeros is a value of the type.
+pub unsafe trait Zeroable: Copy {}
+// SAFETY: they are integers.
+unsafe impl Zeroable for u8 {}
+// SAFETY: as above.
+unsafe impl Zeroable for u16 {}
+// SAFETY: as above.
+unsafe impl Zeroable for u32 {}
+// SAFETY: as above.
+unsafe impl Zeroable for u64 {}
+// SAFETY: an array has nothing but its items.
+unsafe impl<T: Zeroable, const N: usize> Zeroable for [T; N] {}
 
-impl<T: Integer> List<T> {
+impl<T: Zeroable> List<T> {
     /// They take memory only where they are used.
     pub fn zeros(len: usize) -> Self {
         let mut list = Self::default();
@@ -99,6 +107,33 @@ impl<T: Copy> DerefMut for List<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`.
         unsafe { std::slice::from_raw_parts_mut(self.items.as_ptr(), self.len) }
+    }
+}
+
+/// One large value that starts as zeros, and takes memory only where it is used.
+pub struct Zeroed<T: Zeroable>(List<T>);
+
+impl<T: Zeroable> Default for Zeroed<T> {
+    fn default() -> Self {
+        Self(List::zeros(1))
+    }
+}
+
+impl<T: Zeroable> Deref for Zeroed<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the list has one item.
+        unsafe { self.0.items.as_ref() }
+    }
+}
+
+impl<T: Zeroable> DerefMut for Zeroed<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as for `deref`.
+        unsafe { self.0.items.as_mut() }
     }
 }
 

@@ -19,9 +19,11 @@ mod mode;
 mod pages;
 mod records;
 mod replay;
+mod routes;
 mod tally;
 mod threads;
 mod translate;
+mod unfinished;
 mod validity;
 
 use recording::{CodeLog, Simulations};

@@ -4,7 +4,7 @@ use cachesim::CONDITIONAL_HISTORY_BITS;
 
 use super::kernels::{GROUP, train_group};
 use crate::GuestAddr;
-use crate::native::list::List;
+use crate::native::list::Zeroed;
 
 pub const HISTORY: usize = CONDITIONAL_HISTORY_BITS as usize;
 
@@ -19,16 +19,11 @@ pub fn branch_code(address: GuestAddr, is_taken: bool) -> u8 {
     (address.0 as u8) << 1 | u8::from(is_taken)
 }
 
+#[derive(Default)]
 pub struct BranchModel {
     /// Whole words, because AMD's CPUs take twice as long to store less.
-    counters: List<u32>,
+    counters: Zeroed<[u32; 1 << 16]>,
     history: u8,
-}
-
-impl Default for BranchModel {
-    fn default() -> Self {
-        Self { counters: List::zeros(1 << 16), history: 0 }
-    }
 }
 
 #[inline(always)]
@@ -61,7 +56,7 @@ impl BranchModel {
             indexes[branch] = counter_index(histories[branch], codes[HISTORY + branch]);
             tables[branch] = successors(codes[HISTORY + branch]);
         }
-        train_group(self.counters.first_chunk_mut().expect("there is one for every index"), &indexes, &tables)
+        train_group(&mut self.counters, &indexes, &tables)
     }
 
     /// Predicts the branches that follow some room for the history in `codes`, and adds a word for each group

@@ -11,7 +11,7 @@ use super::codes::{ProbeCodes, is_fetch};
 use super::kernels::{HINTS, MAY_STRADDLE, Ways, flag_straddlers, one_of_eight, stamp_hits};
 use super::last_level::LastLevel;
 use crate::GuestAddr;
-use crate::native::list::List;
+use crate::native::list::{List, Zeroed};
 
 /// Keeps a way's tag and its stamp from lying at the same offset in their pages.
 const STAGGER: usize = 256;
@@ -50,7 +50,7 @@ pub struct CacheModel {
     ways: List<u64>,
     first_stamp: usize,
     /// By the low bits of a tag.
-    hints: List<u16>,
+    hints: Zeroed<[u16; HINTS]>,
     clock: u64,
     /// A power of two that leaves room in a stamp for the number of its way.
     tick: u64,
@@ -68,7 +68,7 @@ impl CacheModel {
             last_level: LastLevel::new(setup.ll),
             ways: List::zeros(2 * room + STAGGER),
             first_stamp: room + STAGGER,
-            hints: List::zeros(HINTS),
+            hints: Zeroed::default(),
             clock: 0,
             tick: d1.ways.max(i1.ways).max(8).next_power_of_two() as u64,
         }
@@ -94,12 +94,11 @@ impl CacheModel {
         let mut position = 0;
         loop {
             let (tags, stamps) = self.ways.split_at_mut(self.first_stamp);
-            let (Some(tags), Some(stamps), Some(hints)) =
-                (tags.first_chunk(), stamps.first_chunk_mut(), self.hints.first_chunk())
-            else {
+            let (Some(tags), Some(stamps)) = (tags.first_chunk(), stamps.first_chunk_mut()) else {
                 unreachable!("there is room for every hint");
             };
-            let ways = Ways { tags, stamps, hints, line_bits: self.d1.line_bits, tick: self.tick };
+            let ways =
+                Ways { tags, stamps, hints: &self.hints, line_bits: self.d1.line_bits, tick: self.tick };
             position += stamp_hits(ways, &mut self.clock, &values[position..]);
             let Some(slot) = values.get_mut(position) else { return };
             let value = *slot;

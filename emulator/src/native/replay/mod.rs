@@ -19,6 +19,7 @@ mod streams;
 use cachesim::CacheSetup;
 
 use super::layout::{PLANE_SLOTS, Plane};
+use super::list::Zeroed;
 use super::mode::Mode;
 use super::records::ExitId;
 use branches::BranchModel;
@@ -97,7 +98,7 @@ pub struct Simulator {
     caches: Option<CacheModel>,
     branches: BranchModel,
     // Room for the work on one batch.
-    streams: Box<Streams>,
+    streams: Zeroed<Streams>,
     missed_positions: Vec<u32>,
     mispredictions: Vec<u64>,
     misses: Vec<Miss>,
@@ -108,7 +109,7 @@ impl Simulator {
         Self {
             caches: caches.map(CacheModel::new),
             branches: BranchModel::default(),
-            streams: Streams::new(),
+            streams: Zeroed::default(),
             missed_positions: Vec::new(),
             mispredictions: Vec::new(),
             misses: Vec::new(),

@@ -5,6 +5,7 @@ use super::branches::HISTORY;
 use super::kernels::{STARTS_AT_ONCE, run_at};
 use super::{CODE_PADDING, Marker};
 use crate::native::layout::LOG_SLOTS;
+use crate::native::list::Zeroable;
 use crate::native::records::Records;
 
 /// How many conditional branches a fragment may have: their codes are copied as one vector.
@@ -27,6 +28,7 @@ pub fn flips_for(conditionals: u8, last_is_flipped: bool) -> u8 {
     MOST_CONDITIONALS as u8 - conditionals + u8::from(last_is_flipped)
 }
 
+#[derive(Clone, Copy)]
 pub struct Streams {
     /// The exit of each run, and where its slots and its conditional branches begin, in 16 bits each.
     pub exits: [u32; PADDED],
@@ -35,6 +37,9 @@ pub struct Streams {
     /// The predictor's history comes first.
     pub branch_codes: [u8; PADDED],
 }
+
+// SAFETY: they are arrays of integers.
+unsafe impl Zeroable for Streams {}
 
 /// With where its half of a run's starts lies.
 #[derive(Clone, Copy)]
@@ -52,11 +57,6 @@ pub struct Sizes {
 }
 
 impl Streams {
-    pub fn new() -> Box<Self> {
-        // SAFETY: they are made of integers.
-        unsafe { Box::new_zeroed().assume_init() }
-    }
-
     pub fn start(&self, stream: Stream, run: usize) -> usize {
         usize::from((self.starts[run] >> stream as u32) as u16)
     }

@@ -5,7 +5,8 @@
 
 use super::emitter::Emitter;
 use super::exits::{JUMP_IF_ECX_ZERO, counter_of};
-use super::shapes::{Kind, Op, Shapes};
+use super::ops::{Kind, Op};
+use super::shapes::Shapes;
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::context::field;

@@ -3,8 +3,8 @@
 use iced_x86::{Instruction, Mnemonic, Register};
 
 use super::emitter::Emitter;
+use super::ops::{Kind, Op, Shape};
 use super::relocation::{Relocation, behind};
-use super::shapes::{Kind, Op, Shape};
 use crate::native::assembler::*;
 use crate::native::context::field;
 use crate::x86::{Address, Decoded};

@@ -1,8 +1,9 @@
 //! Writes one fragment, step by step. The emitter's methods are spread over this module's files by subject.
 
 use super::budget::step_with_free_flags;
+use super::ops::{Kind, Op};
 use super::placement::Placement;
-use super::shapes::{Kind, Op, Shapes};
+use super::shapes::Shapes;
 use super::{Areas, Door, Route, Selection, Target, Tools};
 use crate::GuestAddr;
 use crate::native::assembler::*;

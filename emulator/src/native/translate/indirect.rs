@@ -7,7 +7,7 @@ use super::copy::operand;
 use super::emitter::{Emitter, Onward};
 use super::exits::{JUMP_IF_RCX_ZERO, counter_of};
 use super::logging::{beside_marker, slot};
-use super::shapes::{Op, Shape};
+use super::ops::{Op, Shape};
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::context::field;

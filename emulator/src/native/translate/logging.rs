@@ -4,7 +4,7 @@ use iced_x86::Register;
 
 use super::copy::{host_register, operand, registers_of};
 use super::emitter::Emitter;
-use super::shapes::{Op, Shape};
+use super::ops::{Op, Shape};
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::layout::{PLANE_SLOTS, Plane};

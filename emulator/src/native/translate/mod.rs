@@ -12,6 +12,7 @@ mod exits;
 mod heads;
 mod indirect;
 mod logging;
+mod ops;
 mod placement;
 mod relocation;
 mod returns;
@@ -34,8 +35,9 @@ use crate::GuestAddr;
 use crate::x86::Decoder;
 use emitter::Emitter;
 pub use exits::{CALL_ENTRY_BYTES, unlinked_site};
+pub use ops::{Kind, Op};
 pub use selection::{Selection, Selector};
-pub use shapes::{Kind, Op, Shapes};
+pub use shapes::Shapes;
 
 /// No fragment takes more than this in any code area.
 pub const LARGEST_FRAGMENT_BYTES: usize = 60 << 10;

@@ -5,7 +5,7 @@
 //! a call to its return does neither, unless it is left in between.
 
 use super::emitter::{Emitter, Onward};
-use super::shapes::{Op, Shape};
+use super::ops::{Op, Shape};
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::context::field;

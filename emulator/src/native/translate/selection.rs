@@ -5,7 +5,8 @@ use std::rc::Rc;
 use iced_x86::Mnemonic;
 use recording::Mapping;
 
-use super::shapes::{Kind, Op, Shapes};
+use super::ops::{Kind, Op};
+use super::shapes::Shapes;
 use crate::x86::{Decoder, Undecodable};
 use crate::{Access, Doubt, Fault, GuestAddr, Memory, Stop, X86Registers};
 

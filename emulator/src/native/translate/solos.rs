@@ -3,7 +3,7 @@
 use super::emitter::Emitter;
 use super::exits::{JUMP_IF_ECX_ZERO, JUMP_IF_RCX_ZERO, counter_of};
 use super::logging::slot;
-use super::shapes::{Op, Shape};
+use super::ops::{Op, Shape};
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::context::field;

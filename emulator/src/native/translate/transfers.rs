@@ -1,7 +1,7 @@
 //! Direct jumps and conditional branches.
 
 use super::emitter::{Emitter, Onward};
-use super::shapes::{Kind, Op, Shape};
+use super::ops::{Kind, Op, Shape};
 use crate::GuestAddr;
 use crate::native::assembler::*;
 use crate::native::records::ExitKind;

@@ -1,182 +1,30 @@
 //! Encodes the few host instructions that surround copied guest code.
 //!
-//! A general encoder takes ten times as long, and programs such as V8 run megabytes of code only once.
+//! A general encoder takes far longer, and programs such as V8 run megabytes of code only once.
 
-/// An address in the host process, within reach of every instruction in the arena.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct HostAddr(pub u64);
+mod jumps;
+mod operands;
 
-impl HostAddr {
-    pub fn plus(self, bytes: usize) -> Self {
-        Self(self.0 + bytes as u64)
-    }
-}
+use jumps::relative;
+pub use jumps::{CALL, Forward, JUMP, JUMP_BYTES, NOP_OVER_THREE, branch_bytes};
+pub use operands::*;
 
-/// A general register, by its number in the encoding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reg(pub u8);
+use super::list::Zeroed;
 
-pub const RAX: Reg = Reg(0);
-pub const RCX: Reg = Reg(1);
-pub const RDX: Reg = Reg(2);
-pub const RBX: Reg = Reg(3);
-pub const RSP: Reg = Reg(4);
-pub const RBP: Reg = Reg(5);
-pub const RSI: Reg = Reg(6);
-pub const RDI: Reg = Reg(7);
-pub const R9: Reg = Reg(9);
-pub const R10: Reg = Reg(10);
-pub const R11: Reg = Reg(11);
-
-impl Reg {
-    pub fn bit(self) -> u16 {
-        1 << self.0
-    }
-
-    /// The memory at this register plus `displacement`.
-    pub fn at(self, displacement: i32) -> Mem {
-        Mem { base: Some(self), displacement, ..Mem::default() }
-    }
-
-    /// The memory at this register plus `index`.
-    pub fn plus(self, index: Reg) -> Mem {
-        Mem { index: Some((index, 1)), ..self.at(0) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Mem {
-    pub base: Option<Reg>,
-    /// With its scale.
-    pub index: Option<(Reg, u8)>,
-    pub displacement: i32,
-    pub behind_gs: bool,
-    pub narrow: bool,
-}
-
-impl Mem {
-    pub fn scaled(index: Reg, scale: u8, displacement: i32) -> Self {
-        Self { index: Some((index, scale)), displacement, ..Self::default() }
-    }
-
-    pub fn in_gs(self) -> Self {
-        Self { behind_gs: true, ..self }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Operand {
-    Reg(Reg),
-    Mem(Mem),
-    /// The memory at this address.
-    Host(HostAddr),
-}
-
-impl From<Reg> for Operand {
-    fn from(register: Reg) -> Self {
-        Self::Reg(register)
-    }
-}
-
-impl From<Mem> for Operand {
-    fn from(memory: Mem) -> Self {
-        Self::Mem(memory)
-    }
-}
-
-impl From<HostAddr> for Operand {
-    fn from(address: HostAddr) -> Self {
-        Self::Host(address)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Width {
-    Byte,
-    Word,
-    Dword,
-    Qword,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Alu {
-    Add = 0,
-    And = 4,
-    Cmp = 7,
-}
-
-/// A condition code, as in the encoding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Condition(pub u8);
-
-impl Condition {
-    pub const OVERFLOW: Self = Self(0);
-    pub const EQUAL: Self = Self(4);
-    pub const NOT_EQUAL: Self = Self(5);
-    pub const NOT_SIGN: Self = Self(9);
-
-    pub fn inverted(self) -> Self {
-        Self(self.0 ^ 1)
-    }
-}
-
-/// The opcode map and implied prefix of a VEX instruction, and its opcode.
-#[derive(Clone, Copy, Debug)]
-pub struct Vex {
-    map: u8,
-    prefix: u8,
-    opcode: u8,
-}
-
-impl Vex {
-    pub const STORE: Self = Self { map: 1, prefix: 0, opcode: 0x11 };
-    pub const LOAD: Self = Self { map: 1, prefix: 0, opcode: 0x10 };
-    pub const OR: Self = Self { map: 1, prefix: 0, opcode: 0x56 };
-    pub const TEST: Self = Self { map: 2, prefix: 1, opcode: 0x17 };
-    pub const INSERT_HALF: Self = Self { map: 3, prefix: 1, opcode: 0x18 };
-    pub const EXTRACT_HALF: Self = Self { map: 3, prefix: 1, opcode: 0x19 };
-    pub const SIGNS_OF_BYTES: Self = Self { map: 1, prefix: 1, opcode: 0xd7 };
-    pub const SIGNS_OF_DWORDS: Self = Self { map: 1, prefix: 0, opcode: 0x50 };
-    pub const SIGNS_OF_QWORDS: Self = Self { map: 1, prefix: 1, opcode: 0x50 };
-}
-
-/// A jump whose target is yet to come.
-#[must_use]
-pub struct Forward {
-    end: usize,
-    is_short: bool,
-}
-
-pub const JUMP_BYTES: usize = 5;
-pub const JUMP: u8 = 0xe9;
-pub const CALL: u8 = 0xe8;
-/// The first five bytes of a `nop` of eight, whose last three may be anything.
-pub const NOP_OVER_THREE: [u8; JUMP_BYTES] = [0x0f, 0x1f, 0x84, 0, 0];
 /// Room for any fragment's code, and then for a whole vector.
 const BUFFER_BYTES: usize = (1 << 16) + 16;
-
-/// The bytes of a `jmp` or `call` at `from`.
-pub fn branch_bytes(opcode: u8, from: HostAddr, to: HostAddr) -> [u8; JUMP_BYTES] {
-    let [a, b, c, d] = relative(from.plus(JUMP_BYTES), to);
-    [opcode, a, b, c, d]
-}
-
-fn relative(instruction_end: HostAddr, to: HostAddr) -> [u8; 4] {
-    (to.0.wrapping_sub(instruction_end.0) as i32).to_le_bytes()
-}
 
 /// Code that will be copied to `origin`.
 pub struct Assembler {
     area_start: HostAddr,
     origin: HostAddr,
-    buffer: Box<[u8; BUFFER_BYTES]>,
+    buffer: Zeroed<[u8; BUFFER_BYTES]>,
     len: u16,
 }
 
 impl Assembler {
     pub fn new(origin: HostAddr) -> Self {
-        let buffer = vec![0; BUFFER_BYTES].try_into().expect("the lengths are the same");
-        Self { area_start: origin, origin, buffer, len: 0 }
+        Self { area_start: origin, origin, buffer: Zeroed::default(), len: 0 }
     }
 
     /// Goes on after the code so far, which has been copied.
@@ -427,65 +275,6 @@ impl Assembler {
             Operand::Reg(register) => self.short_form(0x58, register),
             memory => self.encode(Width::Dword, &[0x8f], 0, memory, &[]),
         }
-    }
-
-    #[inline(always)]
-    fn branch(&mut self, opcode: &[u8], to: HostAddr) {
-        self.raw(opcode);
-        self.raw(&relative(self.here().plus(4), to));
-    }
-
-    #[inline(always)]
-    pub fn jump(&mut self, to: HostAddr) {
-        self.branch(&[JUMP], to);
-    }
-
-    #[inline(always)]
-    pub fn call(&mut self, to: HostAddr) {
-        self.branch(&[CALL], to);
-    }
-
-    #[inline(always)]
-    pub fn jump_if(&mut self, condition: Condition, to: HostAddr) {
-        self.branch(&[0x0f, 0x80 | condition.0], to);
-    }
-
-    pub fn jump_through(&mut self, pointer: impl Into<Operand>) {
-        self.encode(Width::Dword, &[0xff], 4, pointer.into(), &[]);
-    }
-
-    pub fn ret(&mut self) {
-        self.byte(0xc3);
-    }
-
-    pub fn skip(&mut self) -> Forward {
-        self.jump(self.here());
-        Forward { end: self.len.into(), is_short: false }
-    }
-
-    pub fn skip_by_call(&mut self) -> Forward {
-        self.call(self.here());
-        Forward { end: self.len.into(), is_short: false }
-    }
-
-    pub fn skip_if(&mut self, condition: Condition) -> Forward {
-        self.jump_if(condition, self.here());
-        Forward { end: self.len.into(), is_short: false }
-    }
-
-    /// A jump with an 8-bit displacement, given the bytes that come before that.
-    #[inline(always)]
-    pub fn short_skip(&mut self, opcode: &[u8]) -> Forward {
-        self.raw(opcode);
-        self.byte(0);
-        Forward { end: self.len.into(), is_short: true }
-    }
-
-    pub fn land(&mut self, jump: Forward) {
-        let distance = usize::from(self.len) - jump.end;
-        let len = if jump.is_short { 1 } else { 4 };
-        assert!(!jump.is_short || distance < 128, "a short jump skips only a few instructions");
-        self.buffer[jump.end - len..jump.end].copy_from_slice(&distance.to_le_bytes()[..len]);
     }
 }
 

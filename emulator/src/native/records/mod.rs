@@ -4,21 +4,24 @@
 //! Only exits are counted: a step ran as often as the exits at or after it were taken. All code first runs in
 //! *traces*, whose steps are consecutive. A *path* is a second translation of hot traces, end to end.
 
+mod exits;
+mod steps;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::rc::Rc;
 
-use cachesim::Event;
 use recording::{Mapping, Step};
 use rustc_hash::FxHashMap;
 
-use super::assembler::Reg;
 use super::layout::CodeOffset;
 use super::list::List;
 use super::replay::{Note, Summary};
 use crate::GuestAddr;
 use crate::x86::Decoded;
+pub use exits::{Exit, ExitKind};
+pub use steps::{Displaced, Mark, Probe, ProbeKind};
 
 macro_rules! index_type {
     ($name:ident) => {
@@ -102,115 +105,6 @@ impl Fragment {
 pub struct Segment {
     pub trace: FragmentId,
     pub steps: u8,
-}
-
-/// What a fault needs to know of a step.
-#[derive(Clone, Copy, Debug)]
-#[repr(Rust, packed)]
-pub struct Mark {
-    /// From the fragment's entry to the first host instruction of this step that can fault.
-    pub host_offset: u16,
-    pub displaced: Displaced,
-}
-
-/// The guest state that is not in its usual place during one step.
-#[derive(Clone, Copy, Debug)]
-pub struct Displaced(u8);
-
-impl Displaced {
-    /// `dirty` has a bit for each borrowed register whose only good copy is the host's. `spilled` is one of
-    /// the first eight registers: it holds an address, while its own value is the context's first spill.
-    pub fn new(dirty: u8, r11_is_parked: bool, spilled: Option<Reg>) -> Self {
-        Self(dirty | u8::from(r11_is_parked) << 3 | spilled.map_or(0, |register| register.0 + 1) << 4)
-    }
-
-    pub fn is_dirty(self, borrowed_index: usize) -> bool {
-        self.0 >> borrowed_index & 1 != 0
-    }
-
-    pub fn r11_is_parked(self) -> bool {
-        self.0 & 8 != 0
-    }
-
-    pub fn spilled(self) -> Option<Reg> {
-        (self.0 >> 4).checked_sub(1).map(Reg)
-    }
-}
-
-/// A way out of generated code, and the counter of the same number. Large programs have millions.
-#[derive(Clone, Copy, Debug)]
-#[repr(Rust, packed)]
-pub struct Exit {
-    pub target: GuestAddr,
-    /// The `jmp` or `call` that linking changes, or the target history of an indirect branch.
-    pub site: CodeOffset,
-    /// The next exit that is linked to the same fragment. The last one names itself.
-    pub next_incoming: Option<ExitId>,
-    /// How many steps have run when it is taken.
-    pub steps: u8,
-    pub kind: ExitKind,
-    /// From a jump's site to the code that leaves for the dispatcher, which may be the site itself.
-    pub stub: i8,
-    pub is_of_path: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ExitKind {
-    Jump,
-    /// A jump after which a slice may end.
-    BackwardJump,
-    Call,
-    BackwardCall,
-    /// A jump after a `rep` has processed one element.
-    Element,
-    /// A jump that counts nothing: that of a door, or of the place that a call returns to.
-    Passage,
-    /// The budget is too low for a path, whose entry has charged it `steps`.
-    Refusal,
-    Return,
-    IndirectJump,
-    IndirectCall,
-    /// Only a counter: of the mispredictions of the indirect branch whose exit comes next.
-    Misprediction,
-    /// The last step is for the engine to carry out, which then counts the exit.
-    Syscall,
-    Intercept,
-    /// A trace that checks itself found other bytes than it was made from.
-    Stale,
-    /// Only a counter: of the runs of a path that get past its paying step. Those that no other exit or cut
-    /// accounts for took the last exit, which is then not counted itself.
-    Pass,
-    /// Only a counter: of the elements or the lanes of a solo.
-    Amount,
-    /// Only a counter: of the runs that a fault ended here. `target` holds the fragment's number.
-    Cut,
-}
-
-/// Something that a simulation looks at in one step, with the two counters of the same number.
-#[derive(Clone, Copy, Debug)]
-pub struct Probe {
-    pub step: u8,
-    pub kind: ProbeKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProbeKind {
-    Fetch,
-    Read,
-    Write,
-    Conditional,
-}
-
-impl ProbeKind {
-    /// What its counters count. A branch's second one stays at zero.
-    pub fn events(self) -> [Event; 2] {
-        match self {
-            Self::Read => [Event::D1mr, Event::DLmr],
-            Self::Write => [Event::D1mw, Event::DLmw],
-            Self::Conditional => [Event::Bcm; 2],
-            Self::Fetch => [Event::I1mr, Event::ILmr],
-        }
-    }
 }
 
 /// Fragments are in the order of their steps, exits and probes.
@@ -318,17 +212,7 @@ impl Records {
     /// The exits that count its runs or amounts, in the order of their steps.
     pub fn counted_exits(&self, id: FragmentId) -> impl Iterator<Item = (ExitId, Exit)> {
         let exits = self.exit_numbers(id).map(|index| (ExitId::new(index), self.exits[index]));
-        exits.filter(|(_, exit)| {
-            !matches!(
-                exit.kind,
-                ExitKind::Passage
-                    | ExitKind::Refusal
-                    | ExitKind::Stale
-                    | ExitKind::Cut
-                    | ExitKind::Misprediction
-                    | ExitKind::Pass
-            )
-        })
+        exits.filter(|(_, exit)| exit.kind.is_counted())
     }
 
     pub fn first_counted_exit(&self, id: FragmentId) -> ExitId {
