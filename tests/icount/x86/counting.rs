@@ -61,7 +61,8 @@ fn a_log_that_fills_up_loses_nothing() {
     assert_same_in_every_mode(&guest, &[]).success();
     for geometry in &GEOMETRIES[..3] {
         let ours = guest.counted(&[&SIMULATIONS[..], geometry].concat());
-        ours.profile.assert_same_counts(&guest.cachegrind(geometry).profile);
+        let theirs = guest.cachegrind(&[&geometry[..], &["--show-below-main=yes"]].concat());
+        ours.profile.assert_same_counts(&theirs.profile);
     }
 }
 
