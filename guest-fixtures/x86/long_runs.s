@@ -1,4 +1,7 @@
 # Long stretches with no place where a slice may end, which fill the native engine's log in the middle of a record.
+# Valgrind reads no symbols from a program without data.
+  .data
+  .quad 1
   .bss
   .balign 4096
 low: .skip 0x30000
