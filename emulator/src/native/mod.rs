@@ -47,7 +47,8 @@ pub struct NativeEngine {
     cache: CodeCache,
     threads: Threads,
     hot_paths: HotPaths,
-    log: CodeLog,
+    /// What has been drained from the counters.
+    counted: CodeLog,
     machine: Machine,
     simulations: Simulations,
     is_instrumented: bool,
@@ -70,7 +71,7 @@ impl NativeEngine {
             cache: CodeCache::new(arena, mode, !tuning.no_chaining),
             threads: Threads::default(),
             hot_paths: HotPaths::new(tuning.hot_after.unwrap_or(DEFAULT_HOT_AFTER)),
-            log: CodeLog::default(),
+            counted: CodeLog::default(),
             machine: Machine { model: config.cpu, cpus: config.cpus },
             simulations: config.simulations,
             is_instrumented: true,
@@ -82,7 +83,7 @@ impl NativeEngine {
     /// Keeps the counts so far and starts over with an empty code cache.
     fn flush(&mut self) {
         self.replay_log();
-        self.threads.drain_all(&self.cache.records, &mut self.log);
+        self.threads.drain_all(&self.cache.records, &mut self.counted);
         self.threads.forget_ignored(&self.cache.records);
         let simulations = if self.is_instrumented { self.simulations } else { Simulations::default() };
         self.cache.clear(Mode { simulations, tracks_calls: self.cache.calls.is_some() });
@@ -125,7 +126,7 @@ impl Engine for NativeEngine {
         if let Some(tracker) = self.calls() {
             tracker.end_thread(thread);
         }
-        self.threads.remove(thread, &self.cache.records, &mut self.log);
+        self.threads.remove(thread, &self.cache.records, &mut self.counted);
     }
 
     fn registers(&mut self, thread: ThreadSlot) -> Registers {
@@ -181,11 +182,11 @@ impl Engine for NativeEngine {
     }
 
     fn take_counts(&mut self) -> CodeLog {
-        self.threads.drain_all(&self.cache.records, &mut self.log);
+        self.threads.drain_all(&self.cache.records, &mut self.counted);
         if let Some(tracker) = &mut self.cache.calls {
-            tracker.drain(&mut self.log);
+            tracker.drain(&mut self.counted);
         }
-        std::mem::take(&mut self.log)
+        std::mem::take(&mut self.counted)
     }
 
     fn finish(mut self: Box<Self>) -> CodeLog {
