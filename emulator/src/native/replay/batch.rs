@@ -42,7 +42,7 @@ impl Simulator {
         if let Some(caches) = self.caches.as_mut().filter(|_| mode.simulations.caches.is_some()) {
             self.missed_positions.clear();
             caches.probe(&mut log[..used.slots], &self.streams.slot_codes, &mut self.missed_positions);
-            self.probe_last_level(log, records);
+            self.probe_last_level(log, used.runs, records);
         }
         if mode.simulations.branches {
             self.predict(used.conditionals, records);
@@ -52,12 +52,15 @@ impl Simulator {
 
     #[inline(never)]
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-    fn probe_last_level(&mut self, values: &[u64], records: &Records) {
+    fn probe_last_level(&mut self, values: &[u64], runs: usize, records: &Records) {
         let (Some(caches), streams) = (&mut self.caches, &*self.streams) else { return };
         // Apart from the unpredictable branches below, the host can wait for many summaries at once.
-        let mut run = 0;
+        let (mut run, most_runs_miss) = (0, self.missed_positions.len() > runs);
         self.misses.extend(self.missed_positions.iter().map(|&position| {
-            let slot = streams.seek(Stream::Slots, &mut run, position as usize);
+            let slot = match most_runs_miss {
+                true => streams.walk(Stream::Slots, &mut run, position as usize),
+                false => streams.seek(Stream::Slots, &mut run, position as usize),
+            };
             let probe = records.summaries[streams.exits[run] as usize].first_probe + slot;
             Miss { probe, run: run as u16, levels: 0 }
         }));

@@ -110,7 +110,7 @@ impl CacheModel {
                 let address = self.codes.address_of(value);
                 *slot = address | value & 1 << 63;
                 self.last_level.prefetch(address);
-                self.misses_in_set(value, address)
+                self.misses_in_set::<0>(value, address)
             };
             if misses {
                 missed.push(position as u32);
@@ -136,13 +136,14 @@ impl CacheModel {
     #[inline(never)]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn misses_unhinted_line(&mut self, value: u64) -> bool {
-        self.misses_in_set(value, self.codes.address_of(value))
+        self.misses_in_set::<1>(value, self.codes.address_of(value))
     }
 
     /// Looks for the line of `value` in the set of `address`, and puts it there if need be.
+    /// Each value of `COPY` has one caller, which makes the compiler inline it there.
     #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn misses_in_set(&mut self, value: u64, address: u64) -> bool {
+    fn misses_in_set<const COPY: u8>(&mut self, value: u64, address: u64) -> bool {
         let level = select_unpredictable(is_fetch(value), &self.i1, &self.d1);
         let (first, tag) = (level.first_way_for(address), value >> self.d1.line_bits);
         let (tags, stamps) = self.ways.split_at_mut(self.first_stamp);
@@ -158,9 +159,11 @@ impl CacheModel {
         is_missing
     }
 
+    #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2")]
     fn outcome(&mut self, [first, last]: [u64; 2], address: u64, size: u32) -> Outcome {
-        match self.misses_line(first) | self.misses_line(last) {
+        let is_straddling = (first ^ last) >> self.d1.line_bits != 0;
+        match self.misses_line(first) | (is_straddling && self.misses_line(last)) {
             false => Outcome::Hit,
             true if self.last_level.misses(address, size) => Outcome::LastLevelMiss,
             true => Outcome::FirstLevelMiss,

@@ -40,6 +40,8 @@ pub struct ProbeCodes {
     extents: [[(i16, u16); 256]; 2],
     pages: Vec<GuestAddr>,
     numbers: FxHashMap<GuestAddr, u32>,
+    /// The number of the page that was last asked for.
+    latest: u32,
 }
 
 impl ProbeCodes {
@@ -53,6 +55,7 @@ impl ProbeCodes {
             extents,
             pages: Vec::new(),
             numbers: FxHashMap::default(),
+            latest: 0,
         }
     }
 
@@ -66,13 +69,16 @@ impl ProbeCodes {
     }
 
     /// The value for fetching the line that holds `byte`.
+    #[inline]
     pub fn fetch(&mut self, byte: GuestAddr) -> i32 {
-        let page = *self.numbers.entry(byte.page_start()).or_insert_with(|| {
-            self.pages.push(byte.page_start());
-            self.pages.len() as u32 - 1
-        });
+        if self.pages.get(self.latest as usize) != Some(&byte.page_start()) {
+            self.latest = *self.numbers.entry(byte.page_start()).or_insert_with(|| {
+                self.pages.push(byte.page_start());
+                self.pages.len() as u32 - 1
+            });
+        }
         let line = (byte.0 % PAGE_SIZE) >> self.code_line_bits;
-        (FIRST_FETCH + (u64::from(page) << self.page_bits() | line << self.data_line_bits)) as i32
+        (FIRST_FETCH + (u64::from(self.latest) << self.page_bits() | line << self.data_line_bits)) as i32
     }
 
     /// The address of a data access, or of the line that is fetched.

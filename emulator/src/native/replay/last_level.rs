@@ -56,7 +56,8 @@ impl LastLevel {
             // Rounding up leaves the zero of an empty way to line zero alone. Wild addresses have the top bit.
             let key = (line + set_mask) >> self.set_bits;
             let key = if key >> 31 == 0 { key as u32 } else { (key ^ key >> 31) as u32 | 1 << 31 };
-            missed |= !move_to_front(&mut sets[(line & set_mask) as usize], self.ways, key);
+            let set: &mut [u32; PACKED_WAYS] = &mut sets[(line & set_mask) as usize];
+            missed |= set[0] != key && !move_to_front(set, self.ways, key);
             if std::mem::replace(&mut line, last) == last {
                 return missed;
             }

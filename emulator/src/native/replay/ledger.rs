@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use cachesim::{Counts, Event};
+use cachesim::Event;
 
-use super::{Marker, beside};
+use super::{Marker, beside, element_cost};
 use crate::calls::CallTracker;
 use crate::native::counters::Counters;
 use crate::native::layout::Plane;
-use crate::native::records::{ExitId, Records};
+use crate::native::records::{ExitId, ExitKind, Records};
 
 /// A cache miss or a misprediction, in one of a batch's runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,8 +30,6 @@ pub struct SoloRun {
     /// The exit that counts the amount. The next one counts the runs.
     pub exit: ExitId,
     pub amount: u64,
-    /// The exact counts of that amount.
-    pub cost: Counts,
     pub misses: [[u64; 2]; 4],
     pub is_finished: bool,
     pub stack_pointer: u64,
@@ -121,10 +119,11 @@ impl Ledger<'_> {
             }
         }
         if let Some((tracker, note)) = tracked {
+            let cost = element_cost(&self.records.solos[&solo.exit], ExitKind::Amount, solo.amount);
             if is_collected {
-                *tracker.totals() += &solo.cost;
+                *tracker.totals() += &cost;
             }
-            tracker.advance(solo.cost[Event::Ir]);
+            tracker.advance(cost[Event::Ir]);
             if solo.is_finished {
                 note.leave(tracker, is_collected, solo.stack_pointer);
             }

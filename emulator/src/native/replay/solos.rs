@@ -84,7 +84,6 @@ impl Simulator {
         ledger.add_solo(&SoloRun {
             exit: marker.exit(),
             amount,
-            cost: element_cost(decoded, ExitKind::Amount, amount),
             misses,
             is_finished: marker.is_finished(),
             stack_pointer: if mode.tracks_calls { beside(log, position, Plane::StackPointer) } else { 0 },

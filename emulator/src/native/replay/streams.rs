@@ -69,6 +69,15 @@ impl Streams {
         (position - self.start(stream, *run)) as u32
     }
 
+    /// The same one run at a time, which is faster where most runs are sought.
+    #[inline]
+    pub fn walk(&self, stream: Stream, run: &mut usize, position: usize) -> u32 {
+        while self.start(stream, *run + 1) <= position {
+            *run += 1;
+        }
+        (position - self.start(stream, *run)) as u32
+    }
+
     /// Takes in the records of `log` up to a solo's, and puts each one's first fetch in place of its marker.
     /// If `COUNTS`, it also counts the runs.
     #[inline(never)]
