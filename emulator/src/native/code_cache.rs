@@ -201,9 +201,10 @@ impl CodeCache {
     fn link_known_exits(&mut self, fragment: FragmentId) {
         for id in self.records.exit_numbers(fragment).map(ExitId::new).filter(|_| self.chains) {
             let exit = self.records.exit(id);
-            let Some(trace) = self.pages.trace_at(exit.target).filter(|_| exit.kind.is_linkable()) else {
+            if !exit.kind.is_linkable() {
                 continue;
-            };
+            }
+            let Some(trace) = self.pages.trace_at(exit.target) else { continue };
             let best = self.records.fragment(trace).path.unwrap_or(trace);
             if self.records.fragment(best).validity == Validity::Valid {
                 link(&mut self.arena, &mut self.records, id, best);

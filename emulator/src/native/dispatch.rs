@@ -107,9 +107,7 @@ impl NativeEngine {
         context.registers.rip = exit.target.0;
         self.spend(budget, if exit.kind == ExitKind::Refusal { -i64::from(exit.steps) } else { 0 }, turn);
         Ok(match exit.kind {
-            ExitKind::BackwardJump | ExitKind::BackwardCall if turn.budget <= 0 => {
-                Next::Stop(Stop::SliceSpent)
-            }
+            kind if kind.may_end_slice() && turn.budget <= 0 => Next::Stop(Stop::SliceSpent),
             ExitKind::Refusal => Next::Continue(Arrival::Dispatched),
             ExitKind::Stale => {
                 self.cache.kill(self.cache.records.owner(id));

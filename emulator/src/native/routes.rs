@@ -59,7 +59,7 @@ impl Router<'_> {
                 break;
             }
             let segment = Segment { trace, steps: exit.steps };
-            let end = self.end_of(segment);
+            let end = self.records.end_of(segment);
             legs.push(Leg { segment, ends_taken: { exit.target } != end, share, depth: returns.len() });
             share *= chance;
             let next = self.destination(exit, end, &mut returns);
@@ -101,12 +101,6 @@ impl Router<'_> {
             ExitKind::Return => returns.pop(),
             kind => kind.is_linkable().then_some(exit.target),
         }
-    }
-
-    fn end_of(&self, segment: Segment) -> GuestAddr {
-        let trace = self.records.fragment(segment.trace);
-        let steps = &self.records.steps_of(trace)[..segment.steps.into()];
-        trace.start + steps.iter().map(|step| u64::from(step.size())).sum::<u64>()
     }
 
     /// The first exit that most of the runs which get there take. `None` for a trace that no path may hold.

@@ -62,6 +62,13 @@ impl ExitKind {
         )
     }
 
+    pub fn may_end_slice(self) -> bool {
+        matches!(
+            self,
+            Self::BackwardJump | Self::BackwardCall | Self::Return | Self::IndirectJump | Self::IndirectCall
+        )
+    }
+
     pub fn is_direct_call(self) -> bool {
         matches!(self, Self::Call | Self::BackwardCall)
     }

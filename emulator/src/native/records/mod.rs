@@ -186,9 +186,14 @@ impl Records {
     pub fn locate(&self, id: FragmentId, mut step: u8) -> (&Fragment, GuestAddr) {
         let is_inside = |segment: &Segment| step.checked_sub(segment.steps).map(|rest| step = rest).is_none();
         let segment = self.segments_of(id).find(is_inside).expect("the step is one of the fragment's");
+        (self.fragment(segment.trace), self.end_of(Segment { steps: step, ..segment }))
+    }
+
+    /// The address that follows a segment's last step.
+    pub fn end_of(&self, segment: Segment) -> GuestAddr {
         let trace = self.fragment(segment.trace);
-        let before = self.steps_of(trace)[..step.into()].iter().map(|step| u64::from(step.size()));
-        (trace, trace.start + before.sum::<u64>())
+        let steps = &self.steps_of(trace)[..segment.steps.into()];
+        trace.start + steps.iter().map(|step| u64::from(step.size())).sum::<u64>()
     }
 
     pub fn owner(&self, exit: ExitId) -> FragmentId {

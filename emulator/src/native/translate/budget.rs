@@ -57,9 +57,10 @@ impl Emitter<'_> {
         self.code.rotate_right(RCX, budget, 32);
     }
 
-    /// Charges at a place where a slice may end. The jump is taken if it does, with the guest's rcx in r9.
-    pub(super) fn charge_and_poll(&mut self) -> Option<Forward> {
-        if self.is_path {
+    /// Charges for an exit of this kind. If a slice may end there, the jump is taken when it does, with the
+    /// guest's rcx in r9.
+    pub(super) fn charge_for(&mut self, kind: ExitKind) -> Option<Forward> {
+        if self.is_path || !kind.may_end_slice() {
             self.charge();
             return None;
         }

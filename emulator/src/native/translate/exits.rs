@@ -82,12 +82,7 @@ impl Emitter<'_> {
         self.settle();
         let exit = self.new_exit(kind, target);
         self.count(exit);
-        let spent = if kind == ExitKind::BackwardJump {
-            self.charge_and_poll()
-        } else {
-            self.charge();
-            None
-        };
+        let spent = self.charge_for(kind);
         self.make_open_calls();
         let Some(spent) = spent else { return self.linkable_jump(exit) };
         self.place_site(exit, JUMP_BYTES as i8);

@@ -85,7 +85,7 @@ impl Emitter<'_> {
             self.remember_target(exit);
         }
         self.count(exit);
-        let spent = self.charge_and_poll();
+        let spent = self.charge_for(kind);
         self.make_open_calls();
         spent
     }

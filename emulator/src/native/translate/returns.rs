@@ -29,16 +29,11 @@ impl Emitter<'_> {
             return self.open_call(returns_to, scratch);
         }
         self.settle();
-        let is_backward = target <= op.address;
-        let exit = self.new_exit(if is_backward { ExitKind::BackwardCall } else { ExitKind::Call }, target);
+        let kind = if target <= op.address { ExitKind::BackwardCall } else { ExitKind::Call };
+        let exit = self.new_exit(kind, target);
         self.count(exit);
         self.code.set(R10, exit.index() as u64);
-        let spent = if is_backward {
-            self.charge_and_poll()
-        } else {
-            self.charge();
-            None
-        };
+        let spent = self.charge_for(kind);
         self.make_open_calls();
         self.switch_to_return_table(0);
         self.place_site(exit, 0);
